@@ -1,0 +1,42 @@
+"""Time jobs in processes of their own, so that each has its own peak memory."""
+
+import multiprocessing
+import time
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import dataclass
+from typing import Any
+
+
+@dataclass
+class Measurement:
+    seconds: float
+    peak_mb: float
+    value: Any
+
+
+def peak_mb():
+    """The peak resident memory of this process. Unlike ru_maxrss, it does not inherit the parent's."""
+    with open("/proc/self/status") as status:
+        return next(int(line.split()[1]) for line in status if line.startswith("VmHWM")) / 1024
+
+
+def _run(prepare, arguments, repeats):
+    job = prepare(*arguments)
+    best = float("inf")
+    for _ in range(repeats):
+        start = time.perf_counter()
+        value = job()
+        best = min(best, time.perf_counter() - start)
+    return Measurement(best, peak_mb(), value)
+
+
+def measure(prepare, *arguments, repeats=1):
+    """Call ``prepare(*arguments)`` untimed in a new process, then time the function that it returns."""
+    with ProcessPoolExecutor(1, mp_context=multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(_run, prepare, arguments, repeats).result()
+
+
+def print_table(header, rows):
+    """Print a Markdown table, as the docs show it."""
+    for row in [header, ["---"] * len(header), *rows]:
+        print("| " + " | ".join(map(str, row)) + " |", flush=True)

@@ -1,0 +1,30 @@
+"""Discrete choice models of relational events, and models of whole networks."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+__version__ = "0.1.0"
+
+# A name is imported on first use, so that a script pays only for the models that it runs.
+_HOMES = {
+    "load": "base.saving",
+    "SeparationWarning": "base.errors",
+}
+
+__all__ = sorted(_HOMES)
+
+if TYPE_CHECKING:
+    from .base.errors import SeparationWarning as SeparationWarning
+    from .base.saving import load as load
+
+
+def __getattr__(name: str) -> Any:
+    if name == "datasets":
+        return import_module(".datasets", __name__)
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f".{_HOMES[name]}", __name__), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "datasets"]

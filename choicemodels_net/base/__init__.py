@@ -1,0 +1,1 @@
+"""What every model shares: fitting, results, tables, threads and saving."""

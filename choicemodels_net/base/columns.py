@@ -1,0 +1,162 @@
+"""Checks on columns as users bring them."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from .errors import listing, unknown_name
+
+_NUMBER = r"\s*[-+]?[$€£]?\s*(?:\d[\d.,' \u00a0]*|[.,]\d+)(?:[eE][-+]?\d+)?\s*[%$€£]?\s*"
+
+
+def require_columns(frame: Any, names: Sequence[Any], what: str) -> None:
+    """Raise unless `frame`, called `what` in messages, is a DataFrame with one column of each name."""
+    if not isinstance(frame, pd.DataFrame):
+        raise ValueError(
+            f"{what} must be a pandas DataFrame, not {type(frame).__name__}. Read files with pandas first."
+        )
+    for name in names:
+        if name not in frame.columns:
+            error = unknown_name(f"column of {what}", name, frame.columns)
+            misread = len(frame.columns) == 1 or any(str(c).startswith("Unnamed: 1") for c in frame.columns)
+            hint = " Check the file's separator and header row (sep= and skiprows= in pandas.read_csv)."
+            raise ValueError(f"{error}{hint if misread else ''}")
+        if not frame.columns.is_unique and (frame.columns == name).sum() > 1:
+            raise ValueError(f"{what} has several columns named {name!r}. Keep one of them.")
+
+
+def drop_empty_rows(frame: pd.DataFrame, key: Any) -> pd.DataFrame:
+    """Leave out wholly empty rows, as spreadsheets save them. Only rows that lack `key` are looked at."""
+    empty = frame[key].isna().to_numpy(copy=True)
+    if not empty.any():
+        return frame
+    empty[empty] = frame[empty].isna().all(axis=1).to_numpy()
+    return frame[~empty]
+
+
+def is_text(values: Any) -> bool:
+    """Tell whether a column's dtype is one that holds text."""
+    return (
+        pd.api.types.is_object_dtype(values.dtype)
+        or isinstance(values.dtype, pd.StringDtype)
+        or (isinstance(values.dtype, pd.ArrowDtype) and values.dtype.kind in "UO")
+    )
+
+
+def check_spellings(distinct: Sequence[Any] | pd.Index, what: str) -> None:
+    """Raise if some of the `distinct` ids or levels look like two spellings of one value."""
+    texts = [value for value in distinct if isinstance(value, str)]
+    if not texts:
+        return
+    if len(texts) < len(distinct):
+        numbers = [value for value in distinct if isinstance(value, int | float | np.number)]
+        if numbers:
+            raise ValueError(
+                f"{what} are numbers in one place ({listing(numbers[:1])}) and text in another "
+                f"({listing(texts[:1])}). Give them one type, with dtype= when reading or with astype()."
+            )
+    seen = {text: text for text in texts if text == text.strip()}
+    for text in texts if len(seen) < len(texts) else ():
+        if (twin := seen.setdefault(text.strip(), text)) != text:
+            raise ValueError(
+                f"{what} {twin!r} and {text!r} differ only by surrounding spaces. Apply .str.strip() first."
+            )
+    if "" in seen:
+        raise ValueError(f"{what} include the blank {seen['']!r}. Make blanks missing values, or fill them.")
+
+
+def encode_ids(columns: Sequence[Any], what: str) -> tuple[list[np.ndarray], pd.Index]:
+    """Number the ids in several columns together, in sorted order where they can be sorted.
+
+    Returns
+    -------
+    codes : list of ndarray
+        For each column, positions in `ids`, with -1 for missing values.
+    ids : Index
+        The distinct ids.
+    """
+    parts = [pd.factorize(column) for column in columns]
+    distinct = [_plain_ids(pd.Index(uniques, tupleize_cols=False), what) for _, uniques in parts]
+    filled = [ids for ids in distinct if len(ids)] or distinct[:1]
+    if len({ids.dtype for ids in filled}) > 1:  # int64 and uint64 would meet as inexact floats
+        filled = [ids.astype(object) for ids in filled]
+    ids = filled[0].append(filled[1:]).unique()
+    if is_text(ids):
+        check_spellings(ids.tolist(), what)
+        ids = ids.infer_objects()
+    try:
+        ids = ids.sort_values()
+    except TypeError:
+        ids = ids[np.argsort([repr(value) for value in ids], kind="stable")]
+    codes = [
+        np.append(ids.get_indexer(own), -1)[local] for (local, _), own in zip(parts, distinct, strict=True)
+    ]
+    return codes, ids
+
+
+def _plain_ids(ids: pd.Index, what: str) -> pd.Index:
+    """Undo the dtypes that reading gives to ids: categories, nullable types, and floats for integers."""
+    if isinstance(ids.dtype, pd.CategoricalDtype):
+        ids = ids.astype(ids.categories.dtype)
+    if ids.dtype.kind in "iuf":
+        values = ids.to_numpy(getattr(ids.dtype, "numpy_dtype", ids.dtype))
+        if values.dtype.kind == "f" and (values == np.round(values)).all():
+            if (np.abs(values) >= 2.0 ** (np.finfo(values.dtype).nmant + 1)).any():
+                raise ValueError(
+                    f"{what} are floats too large to tell neighbouring ids apart. Read them with "
+                    "dtype='Int64' or dtype=str."
+                )
+            values = values.astype(np.int64)
+        elif values.dtype.kind != "f" and values.max(initial=0) <= np.iinfo(np.int64).max:
+            values = values.astype(np.int64)
+        return pd.Index(values)
+    return ids
+
+
+def as_variable(column: pd.Series, name: Any, as_category: bool = False) -> np.ndarray | pd.Categorical:
+    """Turn a column into numbers, or into categories with sorted levels where it holds text.
+
+    Missing values become NaN. Text that looks like numbers is an error unless `as_category` says
+    that the user asked for categories.
+    """
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        check_spellings(column.cat.categories.tolist(), f"The levels of {name!r}")
+        return column.array
+    if column.dtype.kind in "mM":
+        return column.array
+    if not is_text(column):
+        if isinstance(column.dtype, np.dtype):
+            return column.to_numpy()
+        if column.dtype.kind not in "biuf":
+            return pd.Categorical(column)
+        if column.hasnans:
+            return column.to_numpy(float, na_value=np.nan)
+        return column.to_numpy(column.dtype.numpy_dtype)
+    codes, levels = pd.factorize(column)
+    texts = pd.Series([level for level in levels if isinstance(level, str)], dtype=object)
+    kind = pd.api.types.infer_dtype(np.asarray(levels, dtype=object))
+    if kind in ("boolean", "integer", "floating", "mixed-integer-float", "decimal", "empty"):
+        numbers = np.array(levels.tolist(), dtype={"boolean": bool, "integer": np.int64}.get(kind, float))
+        return numbers[codes] if (codes >= 0).all() else np.append(numbers, np.nan)[codes]
+    numeric = texts.str.fullmatch(_NUMBER).to_numpy(bool)
+    if not as_category and numeric.sum() + len(levels) - len(texts) > len(levels) / 2 and len(texts):
+        odd = texts[pd.to_numeric(texts, errors="coerce").isna()]
+        raise ValueError(
+            f"{name!r} looks numeric but is text, such as {(odd if len(odd) else texts).iloc[0]!r}. Read it "
+            "as numbers (decimal=, thousands= and na_values= in pandas.read_csv), or make it a pandas "
+            "category if its values are labels."
+        )
+    (order,), levels = encode_ids([levels], f"The levels of {name!r}")
+    return pd.Categorical.from_codes(np.append(order, -1)[codes], levels)
+
+
+def as_numbers(column: pd.Series, name: Any) -> np.ndarray:
+    """Turn a column into floats, with NaN for missing values."""
+    values = as_variable(column, name)
+    if isinstance(values, pd.Categorical) and values.categories.dtype.kind in "biuf":
+        return np.asarray(values, dtype=float)
+    if not isinstance(values, np.ndarray):
+        raise ValueError(f"{name!r} must hold numbers, not values such as {listing(column.dropna()[:1])}.")
+    return values.astype(float, copy=False)

@@ -1,0 +1,52 @@
+"""Errors, warnings and the wording that they share."""
+
+import difflib
+import warnings
+from collections.abc import Iterable
+from importlib import import_module
+from inspect import currentframe
+from types import ModuleType
+from typing import Any
+
+PACKAGE = __name__.partition(".")[0]
+
+
+class SeparationWarning(UserWarning):
+    """The likelihood keeps rising as a coefficient grows, so its estimate is infinite."""
+
+
+def warn(message: str, category: type[Warning] = UserWarning) -> None:
+    """Warn at the user's own line, however deep in the package the cause lies."""
+    frame, level = currentframe(), 1
+    while frame is not None and frame.f_globals.get("__name__", "").partition(".")[0] == PACKAGE:
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, category, stacklevel=level)
+
+
+def listing(items: Iterable[Any], most: int = 5) -> str:
+    """Quote the first few items for a message."""
+    shown = [item.item() if hasattr(item, "item") else item for item in items]
+    more = f" and {len(shown) - most:,} more" if len(shown) > most else ""
+    return ", ".join(repr(item) for item in shown[:most]) + more
+
+
+def unknown_name(kind: str, name: Any, known: Iterable[Any]) -> ValueError:
+    """Make the error for a name that is not among `known`, with the closest ones that are."""
+    by_spelling = {str(item).strip().lower(): item for item in known}
+    close = difflib.get_close_matches(str(name).strip().lower(), by_spelling, n=3, cutoff=0.6)
+    if close:
+        hint = f"Did you mean {' or '.join(repr(by_spelling[item]) for item in close)}?"
+    else:
+        hint = f"Known: {listing(by_spelling.values(), 20) or 'none'}."
+    return ValueError(f"Unknown {kind} {name!r}. {hint}")
+
+
+def import_extra(module: str, extra: str) -> ModuleType:
+    """Import an optional dependency, or name the extra that installs it."""
+    try:
+        return import_module(module)
+    except ImportError as error:
+        raise ImportError(
+            f"This needs {module}, which the {extra!r} extra installs. In a clone of {PACKAGE}: "
+            f"pip install '.[{extra}]'"
+        ) from error

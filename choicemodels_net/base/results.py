@@ -1,0 +1,244 @@
+"""What the results of every model share."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from types import SimpleNamespace
+from typing import TYPE_CHECKING, Any, ClassVar, Self
+
+import numpy as np
+import pandas as pd
+from patsy import DesignInfo, PatsyError
+from scipy import stats
+from statsmodels.base.model import LikelihoodModelResults
+from statsmodels.tools.sm_exceptions import ConvergenceWarning
+
+from .errors import listing, warn
+from .plotting import axes_for
+from .saving import Savable
+from .summary import Summary
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+
+class Results(Savable, LikelihoodModelResults):
+    """Estimates with statsmodels' names and types.
+
+    A subclass sets `title`, and extends `_facts`, `_frames` and `_state`.
+
+    Parameters
+    ----------
+    model : object
+        The model that was fitted.
+    params : Series
+        The estimates by name. A separated term's is infinite.
+    cov : array_like
+        Their covariance, with NaN in the rows and columns of infinite estimates.
+    nobs : float
+        The number of observations.
+    llf : float, optional
+        The log-likelihood. Without it, `_compute_llf` is asked on first use.
+    converged : bool
+        Whether the fit reached its maximum.
+    cov_type : str
+        The kind of covariance, for the summary.
+    notes : sequence of str
+        Sentences for the foot of the summary.
+    """
+
+    title: ClassVar[str] = "Results"
+    use_t = False
+
+    def __init__(
+        self,
+        model: Any,
+        params: pd.Series,
+        cov: Any,
+        *,
+        nobs: float,
+        llf: float | None = None,
+        converged: bool = True,
+        cov_type: str = "nonrobust",
+        notes: Sequence[str] = (),
+    ) -> None:
+        cov = pd.DataFrame(np.asarray(cov, dtype=float), index=params.index, columns=params.index)
+        LikelihoodModelResults.__init__(self, model, params.astype(float), cov)
+        self.nobs = nobs
+        self.converged = bool(converged)
+        self.cov_type = cov_type
+        self.notes = list(notes)
+        self._llf = llf
+
+    def _compute_llf(self) -> float:
+        return np.nan
+
+    @property
+    def llf(self) -> float:
+        """The log-likelihood at the estimates."""
+        if self._llf is None:
+            self._llf = self._compute_llf()
+        return self._llf
+
+    @property
+    def df_model(self) -> int:
+        """The number of estimated parameters."""
+        return len(self.params)
+
+    @property
+    def df_resid(self) -> float:
+        """Observations less parameters."""
+        return self.nobs - self.df_model
+
+    @property
+    def aic(self) -> float:
+        """Akaike's information criterion."""
+        return -2 * self.llf + 2 * self.df_model
+
+    @property
+    def bic(self) -> float:
+        """The Bayesian information criterion."""
+        return -2 * self.llf + np.log(self.nobs) * self.df_model
+
+    @cached_property
+    def bse(self) -> pd.Series:
+        """Standard errors."""
+        variances = np.diag(self.normalized_cov_params)
+        return pd.Series(np.sqrt(np.where(variances >= 0, variances, np.nan)), index=self.params.index)
+
+    @cached_property
+    def tvalues(self) -> pd.Series:
+        """Estimates over their standard errors."""
+        return self.params / self.bse
+
+    @cached_property
+    def pvalues(self) -> pd.Series:
+        """Two-sided p-values from the normal distribution."""
+        return pd.Series(2 * stats.norm.sf(np.abs(self.tvalues)), index=self.params.index)
+
+    def conf_int(self, alpha: float = 0.05) -> pd.DataFrame:
+        """Return intervals of level ``1 - alpha``, with the bounds in columns 0 and 1."""
+        margin = stats.norm.isf(alpha / 2) * self.bse
+        return pd.DataFrame({0: self.params - margin, 1: self.params + margin})
+
+    def t_test(self, r_matrix: Any, cov_p: Any = None, use_t: bool | None = None) -> Any:
+        """Test each linear hypothesis, such as ``"log_deg = recip"``, as statsmodels does."""
+        finite, constraint, cov_p = self._finite_part(r_matrix, cov_p)
+        return finite.t_test(constraint, cov_p=cov_p, use_t=use_t)
+
+    def wald_test(self, r_matrix: Any, cov_p: Any = None, scalar: bool = True, **options: Any) -> Any:
+        """Test linear hypotheses jointly, as statsmodels does."""
+        finite, constraint, cov_p = self._finite_part(r_matrix, cov_p)
+        return finite.wald_test(constraint, cov_p=cov_p, scalar=scalar, **options)
+
+    def _finite_part(self, hypothesis: Any, cov_p: Any) -> tuple[Any, tuple[np.ndarray, np.ndarray], Any]:
+        """Leave out the estimates without errors, which would turn every test into NaN."""
+        names = [str(name) for name in self.params.index]
+        try:
+            constraint = DesignInfo(names).linear_constraint(hypothesis)
+        except PatsyError as error:
+            raise ValueError(f"{error}\nThe parameters are {listing(names, 30)}.") from None
+        usable = (np.isfinite(self.params) & np.isfinite(self.bse)).to_numpy()
+        if (untestable := constraint.coefs.any(axis=0) & ~usable).any():
+            raise ValueError(
+                f"{listing(self.params.index[untestable])} has no finite estimate and error to test. "
+                "Compare likelihoods with and without it."
+            )
+        kept = np.ix_(usable, usable)
+        labels = [name for name, keep in zip(names, usable, strict=True) if keep]
+        model = SimpleNamespace(data=SimpleNamespace(cov_names=labels, param_names=labels))
+        finite = LikelihoodModelResults(
+            model, self.params.to_numpy()[usable], self.normalized_cov_params.to_numpy()[kept]
+        )
+        finite.df_resid = self.df_resid
+        restriction = (constraint.coefs[:, usable], constraint.constants)
+        return finite, restriction, None if cov_p is None else np.asarray(cov_p)[kept]
+
+    def _check_comparable(self, other: "Results") -> None:
+        """Raise unless the two log-likelihoods are of the same data."""
+        if self.nobs != other.nobs:
+            raise ValueError(
+                f"The fits have {self.nobs:,} and {other.nobs:,} observations, so their likelihoods "
+                "cannot be compared. Fit both to the same data."
+            )
+
+    def compare_lr_test(self, restricted: "Results") -> tuple[float, float, int]:
+        """Test this model against one nested in it.
+
+        Returns
+        -------
+        statistic, pvalue, df
+            The likelihood ratio statistic, its chi-squared p-value and its degrees of freedom.
+        """
+        self._check_comparable(restricted)
+        df = self.df_model - restricted.df_model
+        if df <= 0:
+            raise ValueError("The restricted model must have fewer parameters: call this on the larger one.")
+        statistic = 2 * (self.llf - restricted.llf)
+        return statistic, float(stats.chi2.sf(statistic, df)), df
+
+    def summary_frame(self, alpha: float = 0.05) -> pd.DataFrame:
+        """Return the summary's table of estimates."""
+        bounds = self.conf_int(alpha)
+        columns = {"coef": self.params, "std err": self.bse, "z": self.tvalues, "P>|z|": self.pvalues}
+        return pd.DataFrame({**columns, f"[{alpha / 2:g}": bounds[0], f"{1 - alpha / 2:g}]": bounds[1]})
+
+    def _facts(self) -> list[tuple[str, str]]:
+        """List the labelled facts at the head of the summary."""
+        return [
+            ("No. observations", f"{self.nobs:,.10g}"),
+            ("Converged", str(self.converged)),
+            ("Covariance type", self.cov_type),
+            ("Log-likelihood", f"{self.llf:,.2f}"),
+            ("AIC", f"{self.aic:,.2f}"),
+            ("BIC", f"{self.bic:,.2f}"),
+        ]
+
+    def _frames(self, alpha: float) -> list[pd.DataFrame]:
+        """List the tables of the summary."""
+        return [self.summary_frame(alpha)]
+
+    def summary(self, alpha: float = 0.05) -> Summary:
+        """Summarise the fit, with intervals of level ``1 - alpha``."""
+        facts = self._facts()
+        notes = self.notes if self.converged else [NOT_CONVERGED, *self.notes]
+        return Summary(self.title, facts, self._frames(alpha), notes)
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__}: {len(self.params)} parameters; see summary()>"
+
+    def plot_params(self, alpha: float = 0.05, ax: "Axes | None" = None) -> "Figure":
+        """Plot the finite estimates with their intervals of level ``1 - alpha``."""
+        params = self.params[np.isfinite(self.params)]
+        bounds = self.conf_int(alpha).loc[params.index]
+        figure, ax = axes_for(ax, figsize=(6, 1.2 + 0.3 * len(params)))
+        rows = np.arange(len(params))
+        ax.axvline(0, color="0.7", linewidth=1)
+        ax.hlines(rows, bounds[0], bounds[1])
+        ax.plot(params, rows, "o", markersize=4)
+        ax.set_yticks(rows, params.index, parse_math=False)
+        ax.set_ylim(len(params) - 0.5, -0.5)
+        ax.set_xlabel(f"Estimate and {1 - alpha:.0%} interval")
+        return figure
+
+    def _state(self) -> dict[str, Any]:
+        """Return the keyword arguments that `_from_state` makes these results from."""
+        return {
+            "model": self.model,
+            "params": self.params,
+            "cov": self.normalized_cov_params.to_numpy(),
+            "nobs": self.nobs,
+            "llf": self._llf,
+            "converged": self.converged,
+            "cov_type": self.cov_type,
+            "notes": self.notes,
+        }
+
+    def warn_unless_converged(self) -> Self:
+        """Give statsmodels' warning if the fit did not converge."""
+        if not self.converged:
+            warn(NOT_CONVERGED, ConvergenceWarning)
+        return self
+
+
+NOT_CONVERGED = "The fit did not converge, so these are not the maximum likelihood estimates."

@@ -1,0 +1,66 @@
+"""Running blocks of work on threads, in order, with progress."""
+
+import os
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any, TypeVar
+
+import numpy as np
+from tqdm.auto import tqdm
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+QUIET_SECONDS = 2.0
+
+
+def thread_count(n_jobs: int | None) -> int:
+    """Turn `n_jobs` into a number of threads: None or -1 means every core that this process may use."""
+    if n_jobs is None or n_jobs == -1:
+        return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    if not isinstance(n_jobs, int | np.integer) or n_jobs < 1:
+        raise ValueError(f"n_jobs must be a positive integer, or None or -1 for all cores, not {n_jobs!r}.")
+    return int(n_jobs)
+
+
+def progress(description: str | None, total: int | None = None, unit: str = "block") -> Any:
+    """Make a bar that appears once work has run for a while, on a terminal or in a notebook only."""
+    disable = None if description else True
+    return tqdm(desc=description, total=total, unit=unit, delay=QUIET_SECONDS, leave=False, disable=disable)
+
+
+def map_blocks(
+    function: Callable[[Item], Result],
+    items: Sequence[Item],
+    n_jobs: int | None = None,
+    description: str | None = None,
+) -> Iterator[Result]:
+    """Yield ``function(item)`` in the order of `items`, so that sums do not depend on the threads.
+
+    Only a few items are in flight, which bounds memory and lets Ctrl-C through between blocks. The pool
+    lives for one call, because a pool that outlived it would hang in a forked child.
+    """
+    threads = min(thread_count(n_jobs), len(items))
+    if len(items) == 1:
+        yield function(items[0])
+        return
+    with progress(description, len(items)) as bar:
+        if threads <= 1:
+            for item in items:
+                yield function(item)
+                bar.update()
+            return
+        pool = ThreadPoolExecutor(threads)
+        try:
+            pending: deque[Future[Result]] = deque()
+            for item in items:
+                pending.append(pool.submit(function, item))
+                if len(pending) > 2 * threads:
+                    yield pending.popleft().result()
+                    bar.update()
+            while pending:
+                yield pending.popleft().result()
+                bar.update()
+        finally:
+            pool.shutdown(cancel_futures=True)

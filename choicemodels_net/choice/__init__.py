@@ -1,0 +1,1 @@
+"""Conditional logits and their mixtures."""

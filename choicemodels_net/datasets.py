@@ -1,0 +1,1 @@
+"""Real data sets, loaded from the packages that ship them."""

@@ -1,0 +1,1 @@
+"""Event logs, their history index and their features."""

@@ -1,0 +1,1 @@
+"""The designs that decide which alternatives stand for each choice set."""
