@@ -9,6 +9,7 @@ __version__ = "0.1.0"
 _HOMES = {
     "load": "base.saving",
     "SeparationWarning": "base.errors",
+    "Network": "network.network",
 }
 
 __all__ = sorted(_HOMES)
@@ -16,6 +17,7 @@ __all__ = sorted(_HOMES)
 if TYPE_CHECKING:
     from .base.errors import SeparationWarning as SeparationWarning
     from .base.saving import load as load
+    from .network.network import Network as Network
 
 
 def __getattr__(name: str) -> Any:
