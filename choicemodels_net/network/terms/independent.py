@@ -1,0 +1,161 @@
+"""Terms under which dyads are independent."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from .catalogue import Term, term
+from .context import Context, choose, label
+from .counts import Distance, Matches, Mixing, NodeLevels, NodeSum, PairSum, Ties
+
+independent = partial(term, group="Independent dyads")
+temporal = partial(term, group="The wave before")
+_MOST_MIXED_LEVELS = 100
+
+
+def picking(n_levels: int, chosen: list[int], apart: bool = True) -> sparse.csr_array:
+    """Make the weights that give each chosen level a statistic of its own, or all of them one."""
+    columns = np.arange(len(chosen)) * apart
+    return sparse.csr_array(
+        (np.ones(len(chosen)), (chosen, columns)), shape=(n_levels, len(chosen) if apart else 1)
+    )
+
+
+def _factor(net: Context, name: str, attr: str, levels: Any, ends: str) -> Term:
+    codes, names = net.levels(attr)
+    chosen = choose(names, levels)
+    return Term(
+        [f"{name}.{attr}.{names[k]}" for k in chosen], NodeLevels(codes, picking(len(names), chosen), ends)
+    )
+
+
+def _each_node(net: Context, name: str, nodes: Any, ends: str) -> Term:
+    chosen = choose([label(node) for node in net.ids.tolist()], nodes)
+    return Term(
+        [f"{name}{k + 1}" for k in chosen], NodeLevels(net.origin, picking(len(net.ids), chosen), ends)
+    )
+
+
+@independent()
+def edges(net: Context) -> Term:
+    """The number of ties."""
+    return Term("edges", Ties())
+
+
+@independent(aliases=["nodemain"])
+def nodecov(net: Context, attr: str) -> Term:
+    """The sum of a numeric attribute over both ends of all ties."""
+    return Term(f"nodecov.{attr}", NodeSum(net.numbers(attr)))
+
+
+@independent(directed=True)
+def nodeicov(net: Context, attr: str) -> Term:
+    """The sum of a numeric attribute over the receivers of all ties."""
+    return Term(f"nodeicov.{attr}", NodeSum(net.numbers(attr), "in"))
+
+
+@independent(directed=True)
+def nodeocov(net: Context, attr: str) -> Term:
+    """The sum of a numeric attribute over the senders of all ties."""
+    return Term(f"nodeocov.{attr}", NodeSum(net.numbers(attr), "out"))
+
+
+@independent()
+def nodefactor(net: Context, attr: str, *, levels: Any = -1) -> Term:
+    """For each level but the first, the ends of ties at nodes of that level."""
+    return _factor(net, "nodefactor", attr, levels, "both")
+
+
+@independent(directed=True)
+def nodeifactor(net: Context, attr: str, *, levels: Any = -1) -> Term:
+    """For each level but the first, the ties that its nodes receive."""
+    return _factor(net, "nodeifactor", attr, levels, "in")
+
+
+@independent(directed=True)
+def nodeofactor(net: Context, attr: str, *, levels: Any = -1) -> Term:
+    """For each level but the first, the ties that its nodes send."""
+    return _factor(net, "nodeofactor", attr, levels, "out")
+
+
+@independent()
+def nodematch(net: Context, attr: str, diff: bool = False, *, levels: Any = None) -> Term:
+    """The ties between nodes of the same level; with diff=TRUE, a count for each level."""
+    codes, names = net.levels(attr)
+    chosen = choose(names, levels)
+    matches = Matches(codes, picking(len(names), chosen, bool(diff)))
+    return Term([f"nodematch.{attr}.{names[k]}" for k in chosen] if diff else f"nodematch.{attr}", matches)
+
+
+@independent()
+def nodemix(net: Context, attr: str, *, levels: Any = None, levels2: Any = -1) -> Term:
+    """For each pair of levels but the first, the ties between them. levels2 picks among the pairs."""
+    codes, names = net.levels(attr)
+    if len(names) > _MOST_MIXED_LEVELS:
+        raise ValueError(f"{attr!r} has {len(names):,} levels, too many to count each pair. Use nodematch.")
+    chosen = choose(names, levels)
+    cells = [(a, b) for end, b in enumerate(chosen, 1) for a in (chosen if net.directed else chosen[:end])]
+    cells = [cells[k] for k in choose([f"{names[a]}.{names[b]}" for a, b in cells], levels2)]
+    weights = picking(len(names) ** 2, [a * len(names) + b for a, b in cells])
+    if not net.directed:
+        weights = weights.maximum(picking(len(names) ** 2, [b * len(names) + a for a, b in cells]))
+    return Term([f"mix.{attr}.{names[a]}.{names[b]}" for a, b in cells], Mixing(codes, len(names), weights))
+
+
+@independent()
+def absdiff(net: Context, attr: str, pow: float = 1) -> Term:
+    """The sum over ties of the absolute difference in a numeric attribute, raised to pow."""
+    if not isinstance(pow, int | float) or not 0 < pow < np.inf:
+        raise ValueError("pow must be a positive number.")
+    return Term(f"absdiff{'' if pow == 1 else label(pow)}.{attr}", Distance(net.numbers(attr), pow))
+
+
+@independent()
+def edgecov(net: Context, x: str) -> Term:
+    """The sum over ties of the pair covariate that the model's covariates= holds under the name x."""
+    return Term(f"edgecov.{x}", net.pairs(x))
+
+
+@independent(directed=False)
+def sociality(net: Context, *, nodes: Any = -1) -> Term:
+    """The degree of each node but the first. Names number the nodes from 1."""
+    return _each_node(net, "sociality", nodes, "both")
+
+
+@independent(directed=True)
+def sender(net: Context, *, nodes: Any = -1) -> Term:
+    """The out-degree of each node but the first."""
+    return _each_node(net, "sender", nodes, "out")
+
+
+@independent(directed=True)
+def receiver(net: Context, *, nodes: Any = -1) -> Term:
+    """The in-degree of each node but the first."""
+    return _each_node(net, "receiver", nodes, "in")
+
+
+def _previous(net: Context) -> Any:
+    if net.previous is None:
+        raise ValueError("this term needs the wave before, so it belongs in a TERGM.")
+    return net.previous
+
+
+@temporal()
+def stability(net: Context) -> Term:
+    """The ties that the wave before had, less those that it lacked: the dyads that keep their state, up to a
+    constant."""
+    return Term("stability", PairSum(2 * _previous(net)), Ties(-1.0))
+
+
+@temporal()
+def memory(net: Context) -> Term:
+    """The ties that the wave before had too."""
+    return Term("memory", PairSum(_previous(net)))
+
+
+@temporal(directed=True)
+def delrecip(net: Context) -> Term:
+    """Delayed reciprocity: the ties that return a tie of the wave before."""
+    return Term("delrecip", PairSum(_previous(net).T))
