@@ -10,6 +10,9 @@ _HOMES = {
     "load": "base.saving",
     "SeparationWarning": "base.errors",
     "Network": "network.network",
+    "P0": "network.dyadic.p0",
+    "P1": "network.dyadic.p1",
+    "P2": "network.dyadic.p2",
 }
 
 __all__ = sorted(_HOMES)
@@ -17,6 +20,9 @@ __all__ = sorted(_HOMES)
 if TYPE_CHECKING:
     from .base.errors import SeparationWarning as SeparationWarning
     from .base.saving import load as load
+    from .network.dyadic.p0 import P0 as P0
+    from .network.dyadic.p1 import P1 as P1
+    from .network.dyadic.p2 import P2 as P2
     from .network.network import Network as Network
 
 

@@ -150,6 +150,11 @@ class Network(Savable):
         return self.n_nodes * (self.n_nodes - 1) // (1 if self.directed else 2)
 
     @property
+    def n_mutual(self) -> int:
+        """The number of pairs with an edge each way; 0 if undirected."""
+        return self.adjacency.multiply(self.adjacency.T).nnz // 2 if self.directed else 0
+
+    @property
     def density(self) -> float:
         """The share of the possible edges that exist."""
         return self.n_edges / self.n_dyads if self.n_dyads else np.nan
@@ -181,6 +186,17 @@ class Network(Savable):
         """The edges by id: ``source``, ``target``, and ``weight`` if there are weights."""
         columns = {"source": self.nodes.index[self.source], "target": self.nodes.index[self.target]}
         return pd.DataFrame(columns if self.weights is None else {**columns, "weight": self.weights})
+
+    def positions(self, ids: Any) -> np.ndarray:
+        """Find the positions of the nodes with these ids. An unknown id is an error."""
+        ids = pd.Index(ids, tupleize_cols=False)
+        found = self.nodes.index.get_indexer(ids)
+        if (found < 0).any():
+            raise ValueError(
+                f"The network has no node {listing(ids[found < 0].unique())}. Its ids are "
+                f"{listing(self.nodes.index, 3)}; to include more, list them in nodes= and fit again."
+            )
+        return found
 
     def to_networkx(self) -> Any:
         """Return a networkx graph with the node attributes and the weights."""

@@ -5,13 +5,27 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.special import xlogy
 
+from ..base.columns import require_columns
 from ..base.gof import GoodnessOfFit
 from ..base.random import Seed, resolve_seed
 from ..base.results import Results
 from ..base.threads import progress
 from .gof import compare_networks
-from .network import Network
+from .network import Network, as_network
+
+MOST_NODES_FOR_ALL_PAIRS = 10_000
+
+
+def network_to_model(data: Any) -> Network:
+    """Take a `Network` or a graph, and refuse one without a single pair."""
+    network = as_network(data)
+    if network.n_nodes < 2:
+        raise ValueError(
+            f"A model needs at least 2 nodes, and the network has {network.n_nodes}. List isolates in nodes=."
+        )
+    return network
 
 
 class NetworkResults(Results):
@@ -26,7 +40,7 @@ class NetworkResults(Results):
     def _statistics(self, network: Any) -> pd.Series:
         values = {"edges": network.n_edges}
         if network.directed:
-            values["mutual"] = network.adjacency.multiply(network.adjacency.T).nnz // 2
+            values["mutual"] = network.n_mutual
         return pd.Series(values, dtype=float)
 
     def _draw(self, n: int, seed: Seed, n_jobs: int | None) -> Iterator[Network]:
@@ -82,3 +96,50 @@ class NetworkResults(Results):
 
     def _facts(self) -> list[tuple[str, str]]:
         return [*self._network_facts(), *super()._facts()]
+
+
+class TieResults(NetworkResults):
+    """Results that give each pair a probability of a tie. A subclass gives `_probabilities`."""
+
+    def _probabilities(self, source: np.ndarray, target: np.ndarray) -> np.ndarray:
+        raise NotImplementedError
+
+    def predict(self, pairs: pd.DataFrame | None = None) -> pd.Series | pd.DataFrame:
+        """Return the fitted probability of a tie, which is 0 from a node to itself.
+
+        Parameters
+        ----------
+        pairs : DataFrame, optional
+            Node ids in the columns ``source`` and ``target``. By default all pairs, up to 10,000 nodes.
+
+        Returns
+        -------
+        Series or DataFrame
+            A probability for each row of `pairs`, or a table of sources by targets.
+        """
+        network = self.model.network
+        if pairs is not None:
+            require_columns(pairs, ["source", "target"], "pairs")
+            source, target = network.positions(pairs["source"]), network.positions(pairs["target"])
+            values = np.where(source == target, 0, self._probabilities(source, target))
+            return pd.Series(values, index=pairs.index, name="probability")
+        n, ids = network.n_nodes, network.nodes.index
+        if n > MOST_NODES_FOR_ALL_PAIRS:
+            raise ValueError(f"All pairs of {n:,} nodes take {n * n * 8 / 1e9:,.1f} GB. Pass those you need.")
+        table, everyone = np.empty((n, n)), np.arange(n)
+        for rows in np.array_split(everyone, 1 + n * n // 2**17):
+            table[rows] = self._probabilities(np.repeat(rows, n), np.tile(everyone, len(rows))).reshape(-1, n)
+        np.fill_diagonal(table, 0)
+        return pd.DataFrame(table, index=ids.rename("source"), columns=ids.rename("target"), copy=False)
+
+    @property
+    def llnull(self) -> float:
+        """The log-likelihood of the model in which every tie is equally likely."""
+        network = self.model.network
+        counts = np.array([network.n_edges, network.n_dyads - network.n_edges], dtype=float)
+        return float(xlogy(counts, counts / network.n_dyads).sum())
+
+    @property
+    def prsquared(self) -> float:
+        """McFadden's pseudo R-squared."""
+        return 1 - self.llf / self.llnull if self.llnull else np.nan

@@ -1,0 +1,92 @@
+"""The dyad-independent terms of a formula, tabulated by pairs of kinds of node."""
+
+from collections.abc import Sequence
+from functools import cached_property
+
+import numpy as np
+
+from ...base.errors import listing
+from ..network import Network
+from ..terms import Call, Context, Design, build_terms
+from ..terms.context import Covariates
+from .kernels import Classes
+
+LARGEST_TABLE = 10**9
+VALUES_PER_BLOCK = 2**19
+
+
+class PairCovariates:
+    """The covariates of every ordered pair.
+
+    Attributes
+    ----------
+    names : list of str
+        The covariates.
+    kinds : ndarray
+        A number for each node, equal for nodes that no covariate tells apart.
+    """
+
+    def __init__(self, calls: Sequence[Call], network: Network, covariates: Covariates) -> None:
+        self.names: list[str] = []
+        self.kinds, self._directed = np.zeros(network.n_nodes, np.int64), network.directed
+        if not calls:
+            return
+        context = Context(network, covariates)
+        terms = build_terms(calls, context)
+        if unfit := [term.names[0] for term in terms if term.offset or not term.independent]:
+            raise ValueError(
+                f"Only ERGM takes {listing(unfit)}. Here a term must be a covariate of the pair."
+            )
+        self._design = Design(terms, context)
+        self.names = self._design.names
+        everyone = np.arange(network.n_nodes)
+        marks = self._design.marked(everyone)
+        alone = (marks.sum(axis=0) + marks.sum(axis=1)) > 0
+        self.kinds = np.unique(np.where(alone, -1 - everyone, self._design.classes), return_inverse=True)[1]
+
+    def rows(self, source: np.ndarray, target: np.ndarray) -> np.ndarray:
+        """Return the covariates of pairs of node positions."""
+        return self._design.values(source, target) if self.names else np.zeros((len(source), 0))
+
+    def totals(self, source: np.ndarray, target: np.ndarray) -> np.ndarray:
+        """Sum the covariates over pairs."""
+        pieces = 1 + len(source) * len(self.names) // VALUES_PER_BLOCK
+        blocks = zip(np.array_split(source, pieces), np.array_split(target, pieces), strict=True)
+        return np.sum([self.rows(*block).sum(axis=0) for block in blocks], axis=0)
+
+    @cached_property
+    def table(self) -> np.ndarray:
+        """The covariates by the source's kind and the target's."""
+        n, width = int(self.kinds.max()) + 1, len(self.names)
+        if n * n * width > LARGEST_TABLE:
+            raise ValueError(
+                f"{width:,} covariates for all pairs of {n:,} kinds of node take {n * n * width * 8 / 1e9:,.0f} "
+                "GB. Round continuous attributes, so that more nodes are alike, or use fewer terms."
+            )
+        # A kind meets itself in two different nodes, if it has two.
+        order = np.argsort(self.kinds, kind="stable")
+        ends = np.cumsum(np.bincount(self.kinds))
+        first, last = order[np.append(0, ends[:-1])], order[ends - 1]
+        table = np.empty((n, n, width))
+        for rows in np.array_split(np.arange(n), 1 + table.size // VALUES_PER_BLOCK):
+            values = self.rows(np.repeat(first[rows], n), np.tile(last, len(rows)))
+            table[rows] = values.reshape(len(rows), n, width)
+        lone = np.flatnonzero(first == last)
+        table[lone, lone] = 0
+        return table
+
+    def classes(self, sizes: np.ndarray, kinds: np.ndarray) -> Classes:
+        """Describe classes of nodes to the kernels."""
+        return Classes(sizes.astype(float), kinds, self.table, self._symmetric)
+
+    @cached_property
+    def _symmetric(self) -> bool:
+        """Whether both directions of each pair have the same covariates."""
+        return not self._directed or np.array_equal(self.table, self.table.transpose(1, 0, 2))
+
+    @cached_property
+    def scales(self) -> np.ndarray:
+        """The typical size of each of (edges, *covariates, mutual), where it is not 0."""
+        sample = np.abs(self.table[:: 1 + len(self.table) // 100])
+        columns = (sample[:, :, term] for term in range(len(self.names)))
+        return np.array([1, *(np.median(values[values > 0]) if values.any() else 1 for values in columns), 1])

@@ -1,0 +1,121 @@
+"""The likelihood of independent pairs, with interchangeable nodes collapsed into classes."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cached_property, reduce
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ...base.threads import map_blocks
+from ..network import Network
+from . import kernels
+from .covariates import PairCovariates
+
+WORK_PER_BLOCK = 2**22
+MOST_EFFECTS = 20_000
+# Log odds that stand in for infinity.
+FAR = 50.0
+
+
+def number_rows(*columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Number the distinct rows of `columns` in sorted order. Also return the first row of each number."""
+    order = np.lexsort(columns[::-1])
+    fresh = np.zeros(len(order), bool)
+    fresh[:1] = True
+    for column in columns:
+        fresh[1:] |= column[order][1:] != column[order][:-1]
+    numbers = np.empty(len(order), np.int64)
+    numbers[order] = np.cumsum(fresh) - 1
+    return numbers, order[fresh]
+
+
+def triangle_blocks(n: int, cost: int) -> list[tuple[int, int]]:
+    """Cut the rows of an upper triangle into blocks of about equal work."""
+    work = np.cumsum(np.arange(n, 0, -1)) * cost // WORK_PER_BLOCK
+    cuts = [0, *(np.flatnonzero(np.diff(work)) + 1).tolist(), n]
+    return list(zip(cuts[:-1], cuts[1:], strict=True))
+
+
+def node_degrees(network: Network) -> np.ndarray:
+    """Return the statistics of the node effects: a column of degrees, or of out- and in-degrees."""
+    return np.column_stack([network.out_degree, network.in_degree] if network.directed else [network.degree])
+
+
+def term_statistics(covariates: PairCovariates, network: Network) -> pd.Series:
+    """Return the statistics of (edges, *covariates, mutual)."""
+    totals = covariates.totals(network.source, network.target)
+    values = [network.n_edges, *totals, network.n_mutual]
+    return pd.Series(values, index=["edges", *covariates.names, "mutual"], dtype=float)
+
+
+@dataclass(frozen=True)
+class Moments:
+    """The log-likelihood with its derivatives. Those by effects are for one node of each class."""
+
+    llf: float
+    score: np.ndarray
+    information: np.ndarray
+    effect_score: np.ndarray
+    effect_information: np.ndarray
+    mixed_information: np.ndarray
+
+
+class PairLikelihood:
+    """The likelihood as a function of theta = (edges, *covariates, mutual) and the node effects.
+
+    Nodes with equal attributes and degrees have equal fitted effects, so they form one class. With
+    `node_effects` false the effects must stay 0, and degrees do not split classes.
+    """
+
+    def __init__(
+        self, covariates: PairCovariates, network: Network, n_jobs: int | None, node_effects: bool = True
+    ) -> None:
+        self.covariates, self.n_jobs = covariates, n_jobs
+        degrees = node_degrees(network)
+        self.classes, first = number_rows(covariates.kinds, *(degrees.T if node_effects else ()))
+        self.sizes = np.bincount(self.classes).astype(float)
+        self.kinds, self.degrees = covariates.kinds[first], degrees[first]
+        self.statistics = term_statistics(covariates, network).to_numpy()
+        self.shape = self.degrees.shape
+        self._width = self.degrees.size if node_effects else 0
+        if self._width > MOST_EFFECTS:
+            raise ValueError(
+                f"The nodes differ so much in attributes and degrees that they have {self._width:,} distinct "
+                f"effects, which would take {self._width**2 * 8 / 1e9:,.1f} GB; the limit is {MOST_EFFECTS:,}. "
+                "Round continuous attributes, so that more nodes are alike."
+            )
+        self._blocks = triangle_blocks(len(first), len(self.statistics))
+
+    @cached_property
+    def cross(self) -> np.ndarray:
+        """The information between two different nodes, which `moments` fills and `Precision` overwrites."""
+        return np.zeros((self._width, self._width))
+
+    def over_blocks(self, function: Callable[..., Any], *arguments: Any) -> Iterator[Any]:
+        """Call a kernel on each block of classes."""
+        return map_blocks(lambda block: function(*block, *arguments), self._blocks, self.n_jobs)
+
+    def _total(self, function: Callable[..., Any], *arguments: Any) -> Any:
+        parts = self.over_blocks(function, self.covariates.classes(self.sizes, self.kinds), *arguments)
+        return reduce(lambda left, right: [a + b for a, b in zip(left, right, strict=True)], parts)
+
+    def over_nodes(self, left: np.ndarray, right: np.ndarray) -> np.ndarray:
+        """Sum the product of two arrays over all nodes and sides, which are their first two axes."""
+        return np.tensordot((left.T * self.sizes).T, right, axes=([0, 1], [0, 1]))
+
+    def moments(self, theta: np.ndarray, effects: np.ndarray) -> Moments:
+        """Evaluate the log-likelihood and its first two derivatives."""
+        normaliser, by_term, by_node = self._total(kernels.moments, theta, effects, self.cross)
+        by_node, sides = by_node.transpose(2, 0, 1), self.shape[1]
+        own = by_node[:, np.arange(sides)[:, None], 2 - np.eye(sides, dtype=int)]
+        llf = theta @ self.statistics + self.over_nodes(effects, self.degrees) - normaliser
+        covariance = np.triu(by_term[:, 3:]) + np.triu(by_term[:, 3:], 1).T
+        scores = self.statistics - by_term[:, 0], self.degrees - by_node[:, :, 0]
+        return Moments(float(llf), scores[0], covariance, scores[1], own, by_node[:, :, 3:])
+
+    def skews(self, theta: np.ndarray, effects: np.ndarray, own: np.ndarray) -> list[np.ndarray]:
+        """Differentiate the effects' information, weighted by the covariance in `own` and `cross`."""
+        by_term, by_node = self._total(kernels.skews, theta, effects, self.cross, own)
+        return [by_term[:, 0], by_node[:, 0].T]

@@ -1,0 +1,46 @@
+"""What the p1 and p2 models share."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from ...base.saving import Savable
+from ..results import network_to_model
+from ..terms import parse, read_covariates
+from .covariates import PairCovariates
+
+
+class DyadicModel(Savable):
+    """A formula of pair covariates, applied to a network."""
+
+    def __init__(
+        self,
+        formula: str,
+        network: Any,
+        *,
+        reciprocity: bool = True,
+        covariates: Mapping[str, Any] | None = None,
+    ) -> None:
+        self.formula, self.network = formula, network_to_model(network)
+        self.reciprocity = bool(reciprocity) and self.network.directed
+        self.side_names = ["sender", "receiver"] if self.network.directed else ["sociality"]
+        self._matrices = read_covariates(covariates, self.network)
+        # A formula pasted from an ERGM may spell out what the model has anyway.
+        built_in = {"edges", *(["mutual"] if self.reciprocity else [])}
+        calls = [call for call in parse(formula) if call.name not in built_in or call.args or call.kwargs]
+        if own := [call.text for call in calls if call.name in ("sociality", "sender", "receiver")]:
+            raise ValueError(f"{type(self).__name__} has an effect of each node already. Leave out {own[0]}.")
+        self.covariates = PairCovariates(calls, self.network, self._matrices)
+
+    def _free_terms(self, edges: bool) -> np.ndarray:
+        """Mark which of (edges, *covariates, mutual) are estimated."""
+        return np.array([edges, *[True] * len(self.covariates.names), self.reciprocity])
+
+    def _state(self) -> dict[str, Any]:
+        return {
+            "formula": self.formula,
+            "network": self.network,
+            "reciprocity": self.reciprocity,
+            "covariates": self._matrices,
+        }

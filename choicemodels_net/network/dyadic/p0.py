@@ -1,0 +1,58 @@
+"""The p0 model: every tie is equally likely."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ...base.saving import Savable
+from ..results import network_to_model
+from .covariates import PairCovariates
+from .likelihood import FAR
+from .results import DyadicResults, separation_notes
+
+
+class P0(Savable):
+    """The Erdős–Rényi–Gilbert model: ties are independent and equally likely.
+
+    Parameters
+    ----------
+    network : Network or networkx graph
+        The observed network.
+
+    See Also
+    --------
+    P1, P2 : Add an effect of each node, and covariates.
+    """
+
+    def __init__(self, network: Any) -> None:
+        self.network = network_to_model(network)
+        self.covariates = PairCovariates([], self.network, {})
+
+    def _state(self) -> dict[str, Any]:
+        return {"network": self.network}
+
+    def fit(self) -> "P0Results":
+        """Estimate ``edges``, the log odds of a tie."""
+        network = self.network
+        present, absent = np.array([network.n_edges, network.n_dyads - network.n_edges], dtype=float)
+        with np.errstate(divide="ignore"):
+            params = pd.Series({"edges": np.log(present / absent)})
+        return P0Results(
+            self,
+            params,
+            [[1 / present + 1 / absent if present and absent else np.nan]],
+            theta=np.array([np.clip(params["edges"], -FAR, FAR), 0]),
+            effects=np.zeros((network.n_nodes, 1 + network.directed)),
+            nobs=network.n_dyads,
+            notes=[*separation_notes(params), *network.notes],
+        )
+
+
+class P0Results(DyadicResults):
+    """A fitted `P0`."""
+
+    title = "p0 model"
+
+    def _compute_llf(self) -> float:
+        return self.llnull

@@ -1,0 +1,171 @@
+"""The p1 model: a fixed effect of each node."""
+
+import re
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from .contrasts import Contrasts
+from .fixed import FixedPoint, Report, fit_to_limit
+from .likelihood import FAR, MOST_EFFECTS, PairLikelihood
+from .model import DyadicModel
+from .precision import Basis, blas_threads
+from .results import DyadicResults, separation_notes, without_limits
+
+MOST_EFFECTS_IN_SUMMARY = 40
+
+
+class P1(DyadicModel):
+    """Independent pairs, with a fixed effect of each node and covariates of the pair.
+
+    Undirected, the log odds of a tie are ``x[i, j] @ beta + sociality[i] + sociality[j]``. Directed, this is
+    the model of Holland and Leinhardt (1981), with ``edges``, ``mutual``, and sender and receiver effects.
+
+    Parameters
+    ----------
+    formula : str
+        Dyad-independent ERGM terms, such as ``"nodematch('group') + absdiff('age')"``, or ``"1"`` for none.
+    network : Network or networkx graph
+        The observed network.
+    reciprocity : bool
+        Whether a directed model has the ``mutual`` parameter.
+    covariates : dict, optional
+        The matrices or networks that ``edgecov`` terms name, as for `ERGM`.
+
+    See Also
+    --------
+    P2 : Random effects, which stay finite and leave room for nodal covariates.
+    """
+
+    def fit(self, n_jobs: int | None = None) -> "P1Results":
+        """Maximise the likelihood, on `n_jobs` threads (all cores by default).
+
+        A node with no ties, or with every tie, gets an infinite effect, and the rest is fitted without it.
+        """
+        baselines: list[int] = []
+        reports: list[Contrasts] = []
+
+        def report(point: FixedPoint) -> Report:
+            if not baselines:  # on each side, the first node whose effect is not running off
+                information = np.diagonal(point.at.effect_information, axis1=1, axis2=2)
+                baselines.extend(np.argmax(information[point.likelihood.classes] > 0.01, axis=0).tolist())
+            reports[:] = [found := Contrasts(point, baselines)]
+            return found.values * found.scales, found.variances() * found.scales**2
+
+        likelihood = PairLikelihood(self.covariates, self.network, n_jobs)
+        with blas_threads(likelihood.degrees.size, n_jobs):
+            theta = np.zeros(len(likelihood.statistics))
+            start = self._point(likelihood, theta, self._start(likelihood))
+            point, marks, converged = fit_to_limit(start, report)
+        found = reports[0]
+        params = pd.Series(found.values + marks, index=found.names)
+        n_terms = int(point.free.sum()) + self.network.directed
+        notes = separation_notes(params)
+        if self.network.directed:
+            sender, receiver = self.network.nodes.index[baselines].tolist()
+            notes.append(f"Sender effects are relative to node {sender!r}, receiver effects to {receiver!r}.")
+        return P1Results(
+            self,
+            params,
+            without_limits(found.covariance(n_terms), params[:n_terms]),
+            bse=np.sqrt(np.where(marks == 0, found.variances(), np.nan)),
+            baselines=baselines,
+            theta=point.theta,
+            effects=point.effects[likelihood.classes],
+            nobs=self.network.n_dyads,
+            llf=min(point.value, 0),
+            converged=converged,
+            notes=[*notes, *self.network.notes],
+        ).warn_unless_converged()
+
+    def _start(self, likelihood: PairLikelihood) -> np.ndarray:
+        """Guess the effects from the degrees, and put those that must be infinite far out."""
+        degrees, others = likelihood.degrees, self.network.n_nodes - 1
+        log_odds = np.log((degrees + 0.1) / (others - degrees + 0.1))
+        overall = np.log((self.network.n_edges + 0.1) / (self.network.n_dyads - self.network.n_edges + 0.1))
+        return np.select([degrees == 0, degrees == others], [-FAR, FAR], log_odds - overall / 2)
+
+    def _point(self, likelihood: PairLikelihood, theta: np.ndarray, effects: np.ndarray) -> FixedPoint:
+        free = self._free_terms(edges=False)
+        return FixedPoint(likelihood, free, Basis(effects.size), np.append(theta[free], effects))
+
+
+class P1Results(DyadicResults):
+    """A fitted `P1`.
+
+    `params` ends with the node effects, named by position as in R's ergm: ``sociality1``, or ``sender2``
+    and ``receiver2``. `node_effects` has them by id.
+    """
+
+    title = "p1 model"
+
+    def __init__(
+        self,
+        model: P1,
+        params: pd.Series,
+        cov: np.ndarray,
+        *,
+        bse: np.ndarray,
+        baselines: list[int],
+        **options: Any,
+    ) -> None:
+        # `cov` is that of the terms alone. The effects' part may be huge, so it waits until it is asked for.
+        super().__init__(model, params.iloc[: len(cov)], cov, **options)
+        self._terms = DyadicResults(model, self.params, cov, **options)
+        del self.normalized_cov_params
+        self.params, self.bse, self._baselines = params, pd.Series(bse, index=params.index), baselines
+
+    def _state(self) -> dict[str, Any]:
+        own = {"params": self.params, "bse": self.bse.to_numpy(), "baselines": self._baselines}
+        return {**self._terms._state(), **own}
+
+    @cached_property
+    def normalized_cov_params(self) -> pd.DataFrame:
+        """The covariance of all parameters, computed on first use."""
+        count, model = len(self.params), self.model
+        if count > MOST_EFFECTS:
+            raise ValueError(
+                f"The covariance of {count:,} parameters takes {count**2 * 8 / 1e9:,.1f} GB. Use bse, and "
+                "t_test or wald_test for the covariates."
+            )
+        likelihood = PairLikelihood(model.covariates, model.network, None)
+        effects = np.empty(likelihood.shape)
+        effects[likelihood.classes] = self._effects
+        covariance = Contrasts(model._point(likelihood, self._theta, effects), self._baselines).covariance(
+            count
+        )
+        return pd.DataFrame(without_limits(covariance, self.params), self.params.index, self.params.index)
+
+    def _finite_part(self, hypothesis: Any, cov_p: Any) -> tuple[Any, tuple[np.ndarray, np.ndarray], Any]:
+        if isinstance(hypothesis, str) and cov_p is None:
+            if not re.search(r"\b(sociality|sender|receiver)\d", hypothesis):
+                return self._terms._finite_part(hypothesis, None)
+        return super()._finite_part(hypothesis, cov_p)
+
+    def _by_node(self, values: pd.Series) -> pd.DataFrame:
+        sides = np.array(np.split(values.to_numpy()[len(self._terms.params) :], len(self._baselines)))
+        if self.model.network.directed:
+            sides = np.array([np.insert(*pair, 0) for pair in zip(sides, self._baselines, strict=True)])
+        return pd.DataFrame(sides.T, index=self.model.network.nodes.index, columns=self.model.side_names)
+
+    @property
+    def node_effects(self) -> pd.DataFrame:
+        """By node: ``sociality``, or ``sender`` and ``receiver``, which are 0 at their baseline node."""
+        return self._by_node(self.params)
+
+    @property
+    def node_effects_bse(self) -> pd.DataFrame:
+        """The standard errors of `node_effects`."""
+        return self._by_node(self.bse)
+
+    def _frames(self, alpha: float) -> list[pd.DataFrame]:
+        table, count = self.summary_frame(alpha), len(self._terms.params)
+        if len(table) - count <= MOST_EFFECTS_IN_SUMMARY:
+            return [table]
+        effects = self.node_effects
+        finite = effects.where(np.isfinite(effects))
+        quartiles = finite.quantile([0, 0.25, 0.5, 0.75, 1]).set_axis(["min", "25%", "50%", "75%", "max"])
+        spread = quartiles.T.assign(**{"not finite": finite.isna().sum()}).rename_axis("node effects")
+        return [table.iloc[:count], spread] if count else [spread]

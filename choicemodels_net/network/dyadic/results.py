@@ -1,0 +1,91 @@
+"""What the results of p0, p1 and p2 share."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.special import expit, softmax
+
+from ...base.errors import SeparationWarning, listing, warn
+from ...base.random import stream
+from ...base.threads import map_blocks
+from ..network import Network
+from ..results import TieResults
+from . import kernels
+from .likelihood import number_rows, term_statistics, triangle_blocks
+
+# Nodes whose effects are this close are drawn together.
+EFFECT_BIN = 0.7
+
+
+def separation_notes(params: pd.Series) -> list[str]:
+    """Warn of the estimates that are not finite, and return the same sentences for the summary."""
+    notes = []
+    if len(infinite := params.index[np.isinf(params)]):
+        notes.append(
+            f"Infinite estimates: {listing(infinite)}. The ties that they bear on are all absent or all "
+            "present, as for a node of degree 0. The others are fitted at that limit."
+        )
+    if len(undetermined := params.index[params.isna()]):
+        notes.append(f"The remaining pairs do not determine {listing(undetermined)}.")
+    if notes:
+        warn(" ".join(notes), SeparationWarning)
+    return notes
+
+
+def without_limits(covariance: np.ndarray, params: pd.Series) -> np.ndarray:
+    """Put NaN into the rows and columns of the estimates that are not finite."""
+    unbounded = ~np.isfinite(params.to_numpy())
+    covariance[unbounded] = covariance[:, unbounded] = np.nan
+    return covariance
+
+
+class DyadicResults(TieResults):
+    """Results of a model of independent pairs.
+
+    `theta` is (edges, *covariates, mutual) and `effects` has a row per node. Both are finite: where an
+    estimate is not, they are so far out that the probabilities are those of the limit.
+    """
+
+    def __init__(
+        self, model: Any, *estimates: Any, theta: np.ndarray, effects: np.ndarray, **options: Any
+    ) -> None:
+        super().__init__(model, *estimates, **options)
+        self._theta, self._effects = theta, effects
+
+    def _state(self) -> dict[str, Any]:
+        return {**super()._state(), "theta": self._theta, "effects": self._effects}
+
+    def _statistics(self, network: Network) -> pd.Series:
+        statistics = term_statistics(self.model.covariates, network)
+        return statistics if network.directed else statistics.iloc[:-1]
+
+    def _probabilities(self, source: np.ndarray, target: np.ndarray) -> np.ndarray:
+        def log_odds(one: np.ndarray, other: np.ndarray) -> np.ndarray:
+            covariates = self.model.covariates.rows(one, other) @ self._theta[1:-1]
+            return self._theta[0] + covariates + self._effects[one, 0] + self._effects[other, -1]
+
+        forth = log_odds(source, target)
+        if not self.model.network.directed:
+            return expit(forth)
+        back = log_odds(target, source)
+        return softmax([forth, forth + back + self._theta[-1], back, 0 * back], axis=0)[:2].sum(axis=0)
+
+    def _simulations(self, n: int, seed: int, n_jobs: int | None) -> Iterator[Network]:
+        return (self._draw_ties(self._effects, seed, number, n_jobs) for number in range(n))
+
+    def _draw_ties(self, effects: np.ndarray, seed: int, number: int, n_jobs: int | None) -> Network:
+        covariates, network = self.model.covariates, self.model.network
+        groups, first = number_rows(covariates.kinds, *np.floor(effects / EFFECT_BIN).T)
+        order = np.argsort(groups, kind="stable")
+        sizes = np.bincount(groups)
+        ceilings = np.maximum.reduceat(effects[order], np.cumsum(sizes) - sizes)
+        arguments = covariates.classes(sizes, covariates.kinds[first]), self._theta, ceilings, effects[order]
+        ties = map_blocks(
+            lambda block: kernels.draw(*block, *arguments, stream(seed, number, block[0])),
+            triangle_blocks(len(first), len(self._theta)),
+            n_jobs,
+        )
+        source, target = np.divmod(np.concatenate(list(ties)), network.n_nodes)
+        return network.with_edges(order[source], order[target])
