@@ -29,6 +29,11 @@ def vector_kernel(function: Function) -> Function:
     return _compile(function, fastmath={"reassoc", "contract"})
 
 
+def fused_kernel(function: Function) -> Function:
+    """Like `kernel`, but a product and a sum may share one rounding."""
+    return _compile(function, fastmath={"contract"})
+
+
 def helper(function: Function) -> Function:
     """Compile a small function that only kernels call, for LLVM to inline.
 

@@ -8,15 +8,23 @@ import numpy as np
 
 @dataclass(frozen=True)
 class Derivatives:
-    """A log-likelihood with its score and its information, the negative Hessian."""
+    """A log-likelihood with its score and its information, the negative Hessian.
+
+    Where these are estimated from random draws, `noise` is the covariance of the score over the draws.
+    """
 
     llf: float
     score: np.ndarray
     information: np.ndarray
+    noise: np.ndarray | None = None
 
     def __add__(self, other: "Derivatives") -> "Derivatives":
+        noises = [part.noise for part in (self, other) if part.noise is not None]
         return Derivatives(
-            self.llf + other.llf, self.score + other.score, self.information + other.information
+            self.llf + other.llf,
+            self.score + other.score,
+            self.information + other.information,
+            np.sum(noises, axis=0) if noises else None,
         )
 
 

@@ -1,0 +1,134 @@
+"""From a likelihood's derivatives to its maximum, in few passes, and to its limit where it has none."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from .newton import Derivatives, Optimum, ascent_step, invert, maximize, unit_scale
+
+Evaluate = Callable[[np.ndarray], Derivatives]
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """A maximum. Along the directions in `flat` it lies at infinity, and `params` merely far out."""
+
+    params: np.ndarray
+    at: Derivatives
+    iterations: int
+    converged: bool
+    flat: np.ndarray  # terms by directions
+    signs: np.ndarray  # +1 or -1 for an infinite coefficient, else 0
+
+    def bread(self) -> np.ndarray:
+        """Invert the information. Entries of infinite coefficients mean nothing."""
+        return invert(self.at.information + self.flat @ self.flat.T)
+
+
+def remembering(evaluate: Evaluate) -> Evaluate:
+    """Spare a pass over the data when a point is asked for again."""
+    seen: dict[bytes, Derivatives] = {}
+
+    def remembered(params: np.ndarray) -> Derivatives:
+        if (key := params.tobytes()) not in seen:
+            if len(seen) > 3:
+                del seen[next(iter(seen))]
+            seen[key] = evaluate(params)
+        return seen[key]
+
+    return remembered
+
+
+def restrict(at: Derivatives, free: np.ndarray) -> Derivatives:
+    """Keep the derivatives by the `free` parameters."""
+    if free.all():
+        return at
+    kept = np.ix_(free, free)
+    return Derivatives(at.llf, at.score[free], at.information[kept], None if at.noise is None else at.noise[kept])
+
+
+def collinear_terms(information: np.ndarray) -> np.ndarray:
+    """Mark the terms that take part in an exact linear relation within choices."""
+    scale = unit_scale(information)
+    values, vectors = np.linalg.eigh(information * np.outer(scale, scale))
+    return np.linalg.norm(vectors[:, values < 1e-11], axis=1) > 1e-4
+
+
+def pilot_start(pilot: Evaluate, start: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    """Fit the pilot, under a weak ridge because a subsample may separate where the whole does not."""
+    ridge = np.minimum(0.1 * sizes**2, 1e-4 * np.diag(pilot(start).information))
+
+    def penalized(params: np.ndarray) -> Derivatives:
+        return pilot(params) + Derivatives(-ridge @ params**2 / 2, -ridge * params, np.diag(ridge))
+
+    return maximize(penalized, start, maxiter=30, tol=1e-2).params
+
+
+def anchored_step(full: Evaluate, pilot: Evaluate, start: np.ndarray) -> tuple[Optimum, bool]:
+    """Maximise the full likelihood's quadratic at `start` plus what the pilot knows of the higher terms.
+
+    Also tell whether those terms mattered so little that another pass would move the result by a
+    negligible share of a standard error.
+    """
+    anchor, reference = full(start), pilot(start)
+    slope, curvature = anchor.score - reference.score, anchor.information - reference.information
+
+    def surrogate(params: np.ndarray) -> Derivatives:
+        move = params - start
+        llf = anchor.llf - reference.llf + slope @ move - move @ curvature @ move / 2
+        at = pilot(params)
+        return Derivatives(
+            at.llf + llf, at.score + slope - curvature @ move, at.information + curvature, anchor.noise
+        )
+
+    optimum = maximize(surrogate, start, maxiter=6, tol=1e-6)
+    bend = optimum.params - start - ascent_step(anchor)
+    representative = np.abs(np.diag(curvature)) < 0.3 * np.diag(anchor.information)
+    return optimum, bool(optimum.converged and representative.all() and bend @ anchor.information @ bend < 0.1)
+
+
+def find_maximum(
+    full: Evaluate,
+    start: np.ndarray,
+    sizes: np.ndarray,
+    nobs: float,
+    maxiter: int,
+    pilot: Evaluate | None = None,
+) -> Estimate:
+    """Maximise `full`. With a `pilot` on its scale, `start` should be that one's maximum.
+
+    `sizes` bounds how far each term varies, which turns coefficients into utilities.
+    """
+    regular = np.empty((len(start), 0)), np.zeros(len(start))
+    iterations = 0
+    sampled = full(start).noise is not None
+    if pilot is not None and maxiter > 0:
+        optimum, settled = anchored_step(full, pilot, start)
+        if sampled and settled:
+            return Estimate(optimum.params, optimum.at, 1, True, *regular)
+        if full(optimum.params).llf > full(start).llf:
+            start, iterations = optimum.params, 1
+    # The last step is taken unseen, so a large fit needs no pass to confirm it.
+    tight = 1e-12 + 1e-14 * nobs
+    for tol in (1e-4 if sampled else tight if pilot is None else min(1e-10 * nobs, 1e-4), tight):
+        optimum = maximize(full, start, maxiter - iterations, tol)
+        start, iterations, at = optimum.params, iterations + optimum.iterations, optimum.at
+        values, vectors = np.linalg.eigh(at.information / np.outer(sizes, sizes))
+        flat = vectors[:, np.abs(values) < 1e-6 + 1e-12 * nobs]
+        if optimum.converged and not flat.size and np.abs(optimum.step * sizes).max(initial=0) < 0.03:
+            at = Derivatives(at.llf + optimum.step @ at.score / 2, at.score, at.information, at.noise)
+            return Estimate(start + optimum.step, at, iterations, True, *regular)
+    for directions in range(flat.shape[1], 0, -1):
+        basis = flat[:, :directions] * (np.linalg.norm(flat[:, :directions], axis=1) > 1e-4)[:, None]
+        for guess in (start, optimum.step):
+            outward = basis @ (basis.T @ (guess * sizes))
+            if not outward.any():
+                continue
+            # The maximum is at infinity if the likelihood holds up however far we go.
+            far = start + outward / sizes * max(10, 300 / np.abs(outward).max())
+            if full(far).llf > at.llf - 1e-6 - 1e-9 * nobs:
+                signs = np.where(basis.any(axis=1), np.where(outward < 0, -1, 1), 0)
+                converged = optimum.step @ at.score < 1e-6 + 1e-12 * nobs
+                return Estimate(far, at, iterations, converged, basis * sizes[:, None], signs)
+    return Estimate(start, at, iterations, optimum.converged, *regular)

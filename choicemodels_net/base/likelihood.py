@@ -1,0 +1,259 @@
+"""The likelihood that the conditional logit and its mixtures share.
+
+The full parameter vector holds each mode's coefficients in turn, and then the logits of the modes' shares.
+"""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import reduce
+from operator import add
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.linalg import block_diag
+from statsmodels.base.model import LikelihoodModel
+
+from .covariance import cluster_correction, gather_groups, sum_by_group
+from .errors import listing
+from .estimation import Estimate, Evaluate, collinear_terms, find_maximum, pilot_start, remembering, restrict
+from .newton import Derivatives, maximize
+from .shares import log_shares, share_information
+from .store import Batch, Store, single_threaded_blas
+
+COV_TYPES = ("nonrobust", "HC0", "cluster")
+
+
+@dataclass(frozen=True)
+class Problem:
+    """A likelihood made ready to maximise."""
+
+    store: Store
+    evaluate: Evaluate  # of the free parameters, as are the rest
+    pilot: Evaluate | None
+    free: np.ndarray  # False for terms that their mode leaves out
+    sizes: np.ndarray
+    start: np.ndarray
+
+    def expand(self, values: np.ndarray) -> np.ndarray:
+        """Put zeros where terms are left out."""
+        params = np.zeros(len(self.free))
+        params[self.free] = values
+        return params
+
+
+def split(batch: Batch, params: np.ndarray) -> list[np.ndarray]:
+    """Cut the full vector into each mode's coefficients, and last the logits."""
+    return np.split(params, np.cumsum([block.n_terms for block in batch.blocks]))
+
+
+def disjoint_derivatives(batch: Batch, params: np.ndarray) -> Derivatives:
+    """Sum over a batch in which each choice shows its mode, as with one mode or disjoint ones."""
+    *coefficients, logits = split(batch, params)
+    parts = [block.derivatives(own) for block, own in zip(batch.blocks, coefficients, strict=True)]
+    if len(parts) == 1:
+        return parts[0]
+    log_prior = log_shares(logits, batch.offered)
+    prior = np.exp(log_prior)
+    chosen = np.array([block.weights.sum() for block in batch.blocks])
+    llf = sum(batch.weights[own] @ log_prior[mode, own] for mode, own in enumerate(batch.members))
+    parts.append(Derivatives(llf, (chosen - prior @ batch.weights)[1:], share_information(prior, batch.weights)))
+    noises = [np.zeros_like(part.information) if part.noise is None else part.noise for part in parts]
+    return Derivatives(
+        sum(part.llf for part in parts),
+        np.concatenate([part.score for part in parts]),
+        block_diag(*(part.information for part in parts)),
+        block_diag(*noises) if any(part.noise is not None for part in parts) else None,
+    )
+
+
+def _disjoint_scores(batch: Batch, params: np.ndarray) -> np.ndarray:
+    *coefficients, logits = split(batch, params)
+    columns, shown = [], np.zeros(batch.offered.shape)
+    for mode, (block, own) in enumerate(zip(batch.blocks, coefficients, strict=True)):
+        columns.append(np.zeros((len(batch.choices), len(own))))
+        columns[-1][batch.members[mode]] = block.moments(block.probabilities(own)[0], block.weights).scores()
+        shown[mode, batch.members[mode]] = 1
+    return np.hstack([*columns, (shown - np.exp(log_shares(logits, batch.offered)))[1:].T])
+
+
+def _outer_scores(batch: Batch, params: np.ndarray) -> np.ndarray:
+    scores = _disjoint_scores(batch, params)
+    return (scores.T * batch.weights) @ scores
+
+
+def _group_scores(batch: Batch, params: np.ndarray, groups: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    return sum_by_group(_disjoint_scores(batch, params), groups[batch.choices], batch.weights)
+
+
+def _sizes(batch: Batch) -> np.ndarray:
+    return np.concatenate([*(block.matrix.sizes() for block in batch.blocks), np.ones(len(batch.blocks) - 1)])
+
+
+def _total_weight(batch: Batch) -> float:
+    return float(batch.weights.sum())
+
+
+def total(parts: Iterator[Any]) -> Any:
+    """Add in order, so that the sum does not depend on who computed the parts."""
+    return reduce(add, parts)
+
+
+class ChoiceLikelihood(LikelihoodModel):
+    """A likelihood over batches of choices.
+
+    A subclass supplies the batches through `_open`. It may say how they combine, by overriding
+    `_derivatives` and `_meat`, and how to search, by overriding `_maximize`.
+
+    Parameters
+    ----------
+    names : list of str
+        The name of every mode's every term.
+    optional : ndarray
+        Which of them are left out, rather than refused, if they turn out constant.
+    n_modes : int
+        The number of modes.
+    weights : ndarray
+        The frequency of each choice.
+    """
+
+    def __init__(self, names: list[str], optional: np.ndarray, n_modes: int, weights: np.ndarray) -> None:
+        super().__init__(pd.Series(np.ones(len(weights), np.int8), name="chosen"))
+        self.data.xnames = names
+        self._names, self._n_modes = names, n_modes
+        self._optional = np.append(optional, np.ones(n_modes - 1, bool))
+        self.nobs = int(weights.sum()) if (weights == np.round(weights)).all() else float(weights.sum())
+        self._direct: Problem | None = None
+
+    def _open(self, **options: Any) -> tuple[Store, Store | None]:
+        """Make the store of all batches, and that of the pilot's if there is one."""
+        raise NotImplementedError
+
+    def _explain_constant(self) -> str:
+        """Add to the error about a constant term."""
+        return ""
+
+    def _derivatives(self, store: Store, params: np.ndarray) -> Derivatives:
+        """Combine the batches into the log-likelihood, the score and the information."""
+        return total(store.map(disjoint_derivatives, params))
+
+    def _meat(self, store: Store, params: np.ndarray, groups: np.ndarray | None) -> np.ndarray:
+        """Sum the outer products of the scores of the choices, or of their `groups`."""
+        if groups is None:
+            return total(store.map(_outer_scores, params))
+        sums = gather_groups(store.map(_group_scores, params, groups), groups.max() + 1, len(params))
+        return sums.T @ sums
+
+    def _maximize(self, problem: Problem, maxiter: int) -> Estimate:
+        return find_maximum(problem.evaluate, problem.start, problem.sizes, self.nobs, maxiter, problem.pilot)
+
+    def _set_up(self, store: Store, pilot: Store | None, start: np.ndarray | None = None) -> Problem:
+        """Find which terms are identified, and a start. The pilot answers wherever it can."""
+        zero = np.zeros(len(self._optional))
+        full = remembering(lambda params: self._derivatives(store, params))
+        first = pilot or store
+        sizes = np.max(list(first.map(_sizes)), axis=0)
+        ratio = 1.0 if pilot is None else self.nobs / max(total(pilot.map(_total_weight)), 1e-300)
+
+        @remembering
+        def small(params: np.ndarray) -> Derivatives:
+            at = self._derivatives(first, params)
+            return Derivatives(ratio * at.llf, ratio * at.score, ratio * at.information)
+
+        null = self._null_information(first, full if pilot is None else small)
+        free = np.diag(null) > 0
+        if pilot is not None and start is None:
+            guess = pilot_start(small, zero, sizes) * free
+        else:
+            guess = zero if start is None else start
+        doubtful = (~free & ~self._optional).any() or collinear_terms(null[np.ix_(free, free)]).any()
+        # A term that the pilot would leave out is checked in the first pass, which the fit needs anyway.
+        if pilot is not None and (doubtful or np.diag(full(guess * free).information)[~free].any()):
+            null = self._null_information(store, full)
+            free, sizes = np.diag(null) > 0, np.max(list(store.map(_sizes)), axis=0)
+        self._refuse_unidentified(null, free)
+
+        def of_free(evaluate: Evaluate) -> Evaluate:
+            return lambda values: restrict(evaluate(problem.expand(values)), free)
+
+        anchor = of_free(small) if pilot is not None and start is None else None
+        problem: Problem = Problem(store, of_free(full), anchor, free, sizes[free], (guess * free)[free])
+        return problem
+
+    def _null_information(self, store: Store, evaluate: Evaluate) -> np.ndarray:
+        """Measure how the terms vary within choices."""
+        return evaluate(np.zeros(len(self._optional))).information
+
+    def _refuse_unidentified(self, null: np.ndarray, free: np.ndarray) -> None:
+        names = np.array([*self._names, *["the shares"] * (self._n_modes - 1)], dtype=object)
+        if (constant := ~free & ~self._optional).any():
+            raise ValueError(
+                f"{listing(names[constant])} is constant within every choice, so it cannot explain which "
+                "alternative is chosen. Remove it or, if it describes the chooser, interact it with a term "
+                f"that varies among the alternatives, as in 'x:{names[constant][0]}'.{self._explain_constant()}"
+            )
+        if (collinear := collinear_terms(null[np.ix_(free, free)])).any():
+            raise ValueError(
+                f"{listing(names[free][collinear], 12)} are collinear within choices: a combination of them "
+                "is the same for all alternatives. Remove one, or use an attribute of the chooser only in "
+                f"an interaction with a term that varies among the alternatives.{self._explain_constant()}"
+            )
+
+    def _covariance(
+        self, problem: Problem, estimate: Estimate, cov_type: str, groups: np.ndarray | None, correct: bool
+    ) -> np.ndarray:
+        bread = estimate.bread()
+        if cov_type == "nonrobust":
+            cov = bread
+        else:
+            meat = self._meat(problem.store, problem.expand(estimate.params), groups)
+            cov = bread @ meat[np.ix_(problem.free, problem.free)] @ bread
+            if groups is not None and correct:
+                cov *= cluster_correction(groups.max() + 1, self.nobs, len(cov))
+        # The robust kinds hold the sampling noise already, in their scores.
+        if cov_type == "nonrobust" and estimate.at.noise is not None:
+            cov = cov + bread @ estimate.at.noise @ bread
+        return (cov + cov.T) / 2
+
+    def _at(self, params: Any) -> Derivatives:
+        """Evaluate at the coefficients of the terms that a fit reports, and at the best shares for them."""
+        with single_threaded_blas():
+            if self._direct is None:
+                self._direct = self._set_up(*self._open(), start=np.zeros(len(self._optional)))
+            problem = self._direct
+            is_logit = (np.arange(len(problem.free)) >= len(self._names))[problem.free]
+            values = self._aligned(params, np.array(self._names, dtype=object)[problem.free[: len(self._names)]])
+            values = np.where(np.isinf(values), np.sign(values) * 1e4 / problem.sizes[~is_logit], values)
+            evaluate: Callable[[np.ndarray], Derivatives] = remembering(
+                lambda logits: problem.evaluate(np.append(values, logits))
+            )
+            best = maximize(lambda logits: restrict(evaluate(logits), is_logit), np.zeros(is_logit.sum()))
+            return restrict(evaluate(best.params), ~is_logit)
+
+    @staticmethod
+    def _aligned(params: Any, names: Any) -> np.ndarray:
+        """Order `params`, given by name or as a sequence, like `names`."""
+        if isinstance(params, dict | pd.Series):
+            if set(params.keys()) != set(names):
+                raise ValueError(f"Parameters are needed for {listing(names, 30)}, not {listing(params.keys(), 30)}.")
+            params = [params[name] for name in names]
+        values = np.asarray(params, dtype=float)
+        if values.shape != (len(names),):
+            raise ValueError(f"Expected {len(names)} parameters, for {listing(names, 30)}, but got {values.size}.")
+        return values
+
+    def loglike(self, params: Any) -> float:
+        """Compute the log-likelihood. A mixture's shares are those that suit `params` best."""
+        return self._at(params).llf
+
+    def score(self, params: Any) -> np.ndarray:
+        """Compute the gradient of the log-likelihood."""
+        return self._at(params).score
+
+    def information(self, params: Any) -> np.ndarray:
+        """Compute the observed information, the negative Hessian."""
+        return self._at(params).information
+
+    def hessian(self, params: Any) -> np.ndarray:
+        """Compute the Hessian of the log-likelihood."""
+        return -self.information(params)

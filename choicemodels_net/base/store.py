@@ -1,0 +1,123 @@
+"""Summing over blocks: held in memory where they fit, and made again for each pass where they do not."""
+
+import re
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from functools import cache
+from typing import Any, Protocol, TypeVar
+
+import numpy as np
+from threadpoolctl import ThreadpoolController
+
+from .block import Block
+from .threads import map_blocks
+
+Result = TypeVar("Result")
+
+
+@dataclass(frozen=True)
+class Facts:
+    """What results report about some choices, and need no second pass for."""
+
+    choices: np.ndarray
+    offered: np.ndarray  # modes by choices: whether the mode has any alternative
+    null: np.ndarray  # modes by choices: the log-probability at zero, -inf where the mode lacks the chosen one
+    rows: int
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Some choices, with a block for each mode that holds those whose chosen alternative the mode offers."""
+
+    choices: np.ndarray
+    weights: np.ndarray
+    offered: np.ndarray
+    blocks: list[Block]
+    members: list[np.ndarray]  # for each block, the positions of its choices in this batch
+
+    def by_mode(self, log_probabilities: list[np.ndarray]) -> np.ndarray:
+        """Lay out each block's log-probabilities as modes by choices."""
+        table = np.full(self.offered.shape, -np.inf)
+        for row, members, values in zip(table, self.members, log_probabilities, strict=True):
+            row[members] = values
+        return table
+
+    def facts(self) -> Facts:
+        null = self.by_mode([block.null_log_probabilities() for block in self.blocks])
+        return Facts(self.choices, self.offered, null, sum(int(block.starts[-1]) for block in self.blocks))
+
+
+class Source(Protocol):
+    """Makes any batch on demand, always the same one for the same number."""
+
+    @property
+    def n_batches(self) -> int: ...
+
+    def batch(self, number: int) -> Batch: ...
+
+    def pilot(self) -> "Source | None":
+        """Return a source of a small, even share of the choices, if that would save time."""
+
+
+class Store:
+    """The batches of a source, on this machine's threads."""
+
+    def __init__(self, source: Source, memory_limit: int, n_jobs: int | None = None) -> None:
+        self.source, self.room, self.n_jobs = source, memory_limit, n_jobs
+        self._kept: dict[int, Batch] = {}
+        self._facts: dict[int, Facts] = {}
+        self._lock = threading.Lock()
+
+    def map(self, function: Callable[..., Result], *arguments: Any) -> Iterator[Result]:
+        """Yield ``function(batch, *arguments)`` for every batch, in order."""
+
+        def visit(number: int) -> Result:
+            return function(self._batch(number), *arguments)
+
+        return map_blocks(visit, range(self.source.n_batches), self.n_jobs, "Likelihood")
+
+    def _batch(self, number: int) -> Batch:
+        if number in self._kept:
+            return self._kept[number]
+        batch = self.source.batch(number)
+        if number not in self._facts:
+            self._facts[number] = batch.facts()
+        size = sum(block.nbytes for block in batch.blocks)
+        with self._lock:
+            if size <= self.room:
+                self.room -= size
+                self._kept[number] = batch
+        return batch
+
+    def facts(self) -> Facts:
+        """Gather the facts of all choices, in their order. Call it after a pass."""
+        parts = [self._facts[number] for number in range(self.source.n_batches)]
+        choices = np.concatenate([part.choices for part in parts])
+        order = np.argsort(choices, kind="stable")
+        return Facts(
+            choices[order],
+            np.hstack([part.offered for part in parts])[:, order],
+            np.hstack([part.null for part in parts])[:, order],
+            sum(part.rows for part in parts),
+        )
+
+
+@cache
+def _blas() -> ThreadpoolController:
+    return ThreadpoolController().select(user_api="blas")
+
+
+def single_threaded_blas() -> AbstractContextManager[Any]:
+    """Keep BLAS from starting threads under ours, which is slow and would let sums depend on the machine."""
+    return _blas().limit(limits=1)
+
+
+def parse_bytes(size: int | float | str) -> int:
+    """Read a size in bytes, or as text such as ``"500MB"`` or ``"2 GiB"``."""
+    match = re.fullmatch(r"\s*(\d+\.?\d*(?:e\+?\d+)?)\s*(?:([kmgt])(i?))?b?\s*", str(size).lower())
+    if not match:
+        raise ValueError(f"memory_limit must be a number of bytes or a size such as '2GB', not {size!r}.")
+    number, prefix, binary = match.groups()
+    return int(float(number) * (1024 if binary else 1000) ** " kmgt".index(prefix or " "))

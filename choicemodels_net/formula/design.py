@@ -1,0 +1,215 @@
+"""From a formula to a design matrix. formulaic parses it and decides how categories are coded.
+
+The matrix is assembled here, because it is made for many blocks, from values that rows share, and with
+sparse columns where a term has many levels.
+"""
+
+import itertools
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache, lru_cache, reduce
+from typing import Any
+
+import formulaic
+import numpy as np
+import pandas as pd
+from formulaic.errors import FormulaicError
+from scipy import sparse
+
+from ..base.block import Matrix
+from .expression import Columns, Environment, Expression, Namespace
+from .factors import Factor, Values
+
+SPARSE_FROM = 16  # columns of one term
+Part = tuple[tuple[int, bool], ...]  # factors that multiply, and whether each drops a level
+
+
+@lru_cache(maxsize=256)
+def _parse(text: str) -> tuple[list[tuple[str, bool]], list[list[tuple[str, bool]]]]:
+    """Return the left side's factors and each term's, as their text and whether that is a bare name."""
+    try:
+        parsed = formulaic.Formula(text, _ordering="none")
+    except (FormulaicError, SyntaxError) as error:
+        raise ValueError(f"Cannot read the formula {text!r}: {error}") from None
+    left, right = getattr(parsed, "lhs", []), getattr(parsed, "rhs", parsed)
+    if not isinstance(right, formulaic.SimpleFormula):
+        raise ValueError(f"The formula {text!r} has several parts. Write interactions with ':' instead of '|'.")
+
+    def factors(term: Any) -> list[tuple[str, bool]]:
+        if len(term.factors) > 1 and any(factor.eval_method.value == "literal" for factor in term.factors):
+            raise ValueError(f"The term {term} holds a number. Write arithmetic inside I().")
+        return [(f.expr, f.eval_method.value == "lookup") for f in term.factors if f.eval_method.value != "literal"]
+
+    return [factor for term in left for factor in factors(term)], [f for term in right if (f := factors(term))]
+
+
+class Formula:
+    """A parsed formula. Its intercept is dropped, since it is the same for every alternative."""
+
+    def __init__(self, text: str) -> None:
+        if not isinstance(text, str):
+            raise ValueError(f"A formula is text, such as 'chosen ~ log_deg', not a {type(text).__name__}.")
+        self.text = text
+        left, terms = _parse(text)
+        if len(left) != 1:
+            raise ValueError(f"The formula {text!r} needs one outcome on its left, as in 'chosen ~ x'.")
+        self.outcome = left[0]
+        self._factors = list(dict.fromkeys(factor for term in terms for factor in term))
+        self.terms = [tuple(self._factors.index(factor) for factor in term) for term in terms]
+
+    def expressions(self, namespace: Namespace, environment: Environment) -> list[Expression]:
+        """Find each factor's variables."""
+        return [Expression(text, namespace, environment, is_name) for text, is_name in self._factors]
+
+
+@cache
+def _code_terms(
+    terms: tuple[tuple[int, ...], ...], categorical: tuple[bool, ...], absorbed: tuple[tuple[int, ...], ...]
+) -> list[list[Part]]:
+    """Ask formulaic, on a stand-in table, which factors of each term must drop a level.
+
+    The `absorbed` terms are constant within choices. Like the intercept, they count as present.
+    """
+    if not any(categorical):
+        return [[tuple((factor, False) for factor in term)] for term in terms]
+    table = pd.DataFrame(
+        {f"f{n}": pd.Categorical(["a", "b"]) if is_one else [1.0, 2.0] for n, is_one in enumerate(categorical)}
+    )
+    absorbed = tuple(term for term in absorbed if set(term) not in map(set, terms))
+    # Lower orders first, as in R and patsy, wherever they stand in the formula.
+    ordered = [*absorbed, *sorted(terms, key=len)]
+    text = " + ".join(["1", *(":".join(f"f{factor}" for factor in term) for term in ordered)])
+    structure = formulaic.Formula(text, _ordering="none").get_model_matrix(table).model_spec.structure
+    parts = {}
+    for term, coded in zip(ordered, structure[1:], strict=True):
+        scoped = [{int(f.factor.expr[1:]): f.reduced for f in part.factors} for part in coded.scoped_terms]
+        parts[term] = [tuple((factor, part[factor]) for factor in term if factor in part) for part in scoped]
+    return [parts[term] for term in terms]
+
+
+@dataclass(frozen=True)
+class _Piece:
+    """Adjacent columns of the matrix: the product of some factors."""
+
+    part: Part
+    names: list[str]
+    is_sparse: bool
+
+
+class Design:
+    """A formula's columns, learned once and then made for any rows.
+
+    Parameters
+    ----------
+    formula : Formula
+        The terms.
+    factors : list of Factor
+        Its factors, with their levels learned.
+    is_constant : callable
+        Tells whether a factor, by number, is the same for all alternatives of each choice.
+    """
+
+    def __init__(self, formula: Formula, factors: list[Factor], is_constant: Callable[[int], bool]) -> None:
+        self.formula, self.factors = formula, factors
+        categorical = tuple(factor.is_categorical for factor in factors)
+        absorbed = {}
+        for term in formula.terms:
+            if len(term) > 1 and any(categorical[factor] for factor in term):
+                constant = tuple(sorted(factor for factor in term if is_constant(factor)))
+                if 0 < len(constant) < len(term):
+                    absorbed[constant] = None
+        self.absorbed = tuple(absorbed)
+        coded = _code_terms(tuple(formula.terms), categorical, self.absorbed)
+        self._pieces = [self._piece(part) for parts in coded for part in parts]
+        self.names = [name for piece in self._pieces for name in piece.names]
+        self.column_factors = [[f for f, _ in piece.part] for piece in self._pieces for _ in piece.names]
+        is_sparse = np.array([piece.is_sparse for piece in self._pieces for _ in piece.names], dtype=bool)
+        self._dense_names = [name for name, odd in zip(self.names, is_sparse, strict=True) if not odd]
+        self._order = np.argsort(np.argsort(is_sparse, kind="stable")) if is_sparse.any() else None
+
+    def _piece(self, part: Part) -> _Piece:
+        labels, indicators = [], 1
+        for number, reduced in part:
+            factor = self.factors[number]
+            if factor.is_categorical:
+                coding, names = factor.coding(reduced)
+                indicators *= len(names) if ((coding != 0).sum(axis=1) <= 1).all() else 1
+            labels.append(names if factor.is_categorical else factor.column_names())
+        # The first factor varies fastest, as in patsy and formulaic.
+        names = [":".join(reversed(combination)) for combination in itertools.product(*reversed(labels))]
+        return _Piece(part, names, indicators >= SPARSE_FROM)
+
+    def values(self, columns: Columns) -> list[Values]:
+        """Evaluate the factors."""
+        return [factor.values(columns) for factor in self.factors]
+
+    def matrix(
+        self, columns: Columns, values: list[Values] | None = None, offset: np.ndarray | None = None
+    ) -> Matrix:
+        """Make the matrix of `columns`, from their factors' `values` if those are at hand."""
+        values = self.values(columns) if values is None else values
+        dense = np.empty((len(self._dense_names), len(columns)))
+        sparse_parts, row = [], 0
+        for piece in self._pieces:
+            own = [values[number] for number, _ in piece.part]
+            if len(own) == 1 and own[0].array.ndim == 2 and own[0].index is not None:
+                target = dense[row : row + len(piece.names)]
+                for source, into in zip(own[0].array, target, strict=True):
+                    source.take(own[0].index, out=into, mode="clip")
+                finite = np.isfinite(own[0].array if own[0].array.size < target.size else target).all()
+            else:
+                slots = [self._slots(n, reduced, values[n], piece.is_sparse, columns) for n, reduced in piece.part]
+                place, target, width = reduce(_row_products, slots)
+                finite = np.isfinite(target).all()
+                if piece.is_sparse:
+                    sparse_parts.append(_to_csr(place, target, width))
+                else:
+                    dense[row : row + width] = target
+            if not finite and not np.isfinite(target).all():
+                raise NotFinite(piece.names[0], int(np.flatnonzero(~np.isfinite(target).all(axis=0))[0]))
+            row += 0 if piece.is_sparse else len(piece.names)
+        wide = sparse.hstack(sparse_parts, format="csr") if len(sparse_parts) > 1 else next(iter(sparse_parts), None)
+        return Matrix(dense, wide, self._order, offset)
+
+    def _slots(
+        self, number: int, reduced: bool, values: Values, keep_sparse: bool, columns: Columns
+    ) -> tuple[np.ndarray, np.ndarray, int]:
+        """Lay a factor out as slots by rows: each slot's column, its value, and the number of columns."""
+        factor, array = self.factors[number], values.by_row()
+        if factor.is_categorical:
+            if (array < 0).any():
+                raise factor.unseen_error(columns)
+            coding = factor.coding(reduced)[0]
+            if keep_sparse and ((coding != 0).sum(axis=1) <= 1).all():
+                return np.abs(coding).argmax(axis=1)[array][None], coding.sum(axis=1)[array][None], coding.shape[1]
+            array = coding.T.take(array, axis=1)
+        return np.arange(len(array))[:, None], array, len(array)
+
+
+class NotFinite(ValueError):
+    """A term is infinite or NaN in one of the rows."""
+
+    def __init__(self, name: str, position: int, where: str = "some alternatives") -> None:
+        super().__init__(name, position, where)
+        self.name, self.position, self.where = name, position, where
+
+    def __str__(self) -> str:
+        return (
+            f"{self.name!r} is infinite or undefined for {self.where}. For a count that may be 0, use "
+            "np.log1p() or, on a log, the log_ and has_ forms."
+        )
+
+
+def _row_products(first: Any, second: Any) -> tuple[np.ndarray, np.ndarray, int]:
+    (place, value, width), (other_place, other_value, other_width) = first, second
+    slots = len(value) * len(other_value)
+    places = other_place[:, None] * width + place[None]
+    with np.errstate(invalid="ignore"):
+        values = other_value[:, None] * value[None]
+    return places.reshape(slots, places.shape[-1]), values.reshape(slots, values.shape[-1]), width * other_width
+
+
+def _to_csr(place: np.ndarray, value: np.ndarray, width: int) -> Any:
+    slots, rows = value.shape
+    indices = np.broadcast_to(place, value.shape).T.astype(np.int32, order="C").ravel()
+    return sparse.csr_array((value.T.ravel(), indices, np.arange(0, slots * rows + 1, slots)), (rows, width))

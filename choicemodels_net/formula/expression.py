@@ -1,0 +1,248 @@
+"""One Python expression of a formula, such as ``np.sqrt(deg)``, evaluated on any set of rows."""
+
+import ast
+import builtins
+import inspect
+import re
+from collections.abc import Mapping
+from typing import Any, Protocol
+
+import numpy as np
+import pandas as pd
+
+from ..base.errors import PACKAGE, unknown_name
+from .transforms import FUNCTIONS, LOGIC
+
+
+class Namespace(Protocol):
+    """The variables that some data offers to formulas."""
+
+    def resolve(self, node: ast.expr, environment: "Environment") -> str | None:
+        """Return the key of the variable that `node` spells, or None if it spells none."""
+
+    def known_names(self) -> list[str]: ...
+
+
+class Columns(Protocol):
+    """The values of variables on some rows."""
+
+    def __len__(self) -> int: ...
+
+    def compact(self, keys: list[str], labels: bool = False) -> tuple[list[Any], np.ndarray | None]:
+        """Return the variables' values, and each row's position in them, or None if they are by row.
+
+        With `labels`, text that looks like numbers is meant as categories.
+        """
+
+    def take(self, positions: np.ndarray) -> "Columns": ...
+
+
+def column(columns: Columns, key: str) -> Any:
+    """Return one variable's value in every row."""
+    (values,), index = columns.compact([key], labels=True)
+    return values if index is None else values[index]
+
+
+class Environment:
+    """The user's own names. Those that a formula uses are kept, so that later changes do not reach it."""
+
+    def __init__(self, names: Mapping[str, Any]) -> None:
+        self._names = names
+        self.used: dict[str, Any] = {}
+
+    @classmethod
+    def of_caller(cls) -> "Environment":
+        """Capture the names where the user's code called into this package."""
+        frame = inspect.currentframe()
+        while frame is not None and frame.f_globals.get("__name__", "").partition(".")[0] == PACKAGE:
+            frame = frame.f_back
+        return cls({} if frame is None else {**frame.f_globals, **frame.f_locals})
+
+    def find(self, name: str) -> Any:
+        """Look a name up, or raise KeyError. The formula language comes first, as users name a log `log`."""
+        if name in FUNCTIONS:
+            return FUNCTIONS[name]
+        if name in self._names:
+            return self.used.setdefault(name, self._names[name])
+        return vars(builtins)[name]
+
+    def literal(self, node: ast.expr) -> Any:
+        """Evaluate an argument of a feature, such as its window."""
+        try:
+            names = {part.id: self.find(part.id) for part in ast.walk(node) if isinstance(part, ast.Name)}
+        except KeyError as error:
+            raise ValueError(f"Unknown name {error} in {ast.unparse(node)!r}. Put text in quotes.") from None
+        return eval(compile(ast.Expression(node), "<formula>", "eval"), names)
+
+    def close(self) -> None:
+        """Let go of every name that no formula used."""
+        self._names = self.used
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"_names": self.used, "used": self.used}
+
+
+def parse(text: str) -> ast.expr:
+    """Parse an expression in which odd names may stand in backticks."""
+    quoted = re.sub(r"""("[^"]*"|'[^']*')|`([^`]*)`""", lambda m: m[1] or f"Q({m[2]!r})", text.strip())
+    try:
+        return ast.parse(quoted, mode="eval").body
+    except SyntaxError as error:
+        raise ValueError(f"Cannot read {text!r}: {error.msg}. Put a name with spaces in backticks.") from None
+
+
+class Expression:
+    """An expression with its variables found, and a state for each transform that learns from data.
+
+    Attributes
+    ----------
+    keys : list of str
+        The variables that it reads.
+    is_plain : bool
+        Whether it is one variable and nothing else.
+    states : list of dict
+        What its transforms have learned.
+    """
+
+    def __init__(self, text: str, namespace: Namespace, environment: Environment, is_name: bool = False) -> None:
+        if not isinstance(text, str):
+            raise ValueError(f"Expected a name or an expression as text, not a {type(text).__name__}.")
+        self.text = text
+        whole = ast.Name(text, ast.Load())
+        # A column may have any name, so the text is first tried as one.
+        tree = whole if is_name or namespace.resolve(whole, environment) is not None else parse(text)
+        rewriter = _Rewriter(namespace, environment)
+        self._source = ast.unparse(rewriter.visit(tree))
+        self.keys, self.states, self._names = rewriter.keys, rewriter.states, rewriter.names
+        self._labels = rewriter.wants_labels
+        self.is_plain = self._source == "_v0"
+        self._environment = environment
+        if not self.keys:
+            missing = [name for name in self._names if name not in FUNCTIONS] or [text]
+            raise unknown_name("name in the formula", missing[0], namespace.known_names())
+
+    def compact(self, columns: Columns, chosen: np.ndarray | None = None) -> tuple[Any, np.ndarray | None]:
+        """Evaluate on as few values as `columns` needs. Return them, and each row's position in them."""
+        values, index = columns.compact(self.keys, self._labels)
+        return (values[0] if self.is_plain else self.on_values(values, chosen)), index
+
+    def on_values(self, values: list[Any], chosen: np.ndarray | None = None) -> Any:
+        """Evaluate on the values of `keys`. Transforms that are yet to learn see which rows are `chosen`."""
+        scope = {name: self._environment.find(name) for name in self._names}
+        scope |= {f"_v{number}": _operand(array) for number, array in enumerate(values)}
+        try:
+            with np.errstate(all="ignore"):
+                return eval(self._source, {**LOGIC, **scope, "_states": self.states, "_chosen": chosen})
+        except (TypeError, ValueError, AttributeError, KeyError) as error:
+            raise ValueError(f"Cannot evaluate {self.text!r}: {error}") from error
+
+    def __call__(self, columns: Columns) -> Any:
+        """Evaluate to one array, with a value for every row."""
+        values, index = self.compact(columns)
+        values = getattr(values, "values", values)
+        if not isinstance(values, pd.Categorical):
+            values = np.asarray(values)
+        if values.ndim != 1:
+            raise ValueError(f"{self.text!r} must give one value for each alternative.")
+        return values if index is None else values[index]
+
+    def numbers(self, columns: Columns) -> np.ndarray:
+        """Evaluate to a float for every row."""
+        values = self(columns)
+        if values.dtype.kind not in "biuf":
+            raise ValueError(f"{self.text!r} must be a number, not a value such as {values[0]!r}.")
+        return values.astype(float, copy=False)
+
+    def truth(self, columns: Columns) -> np.ndarray:
+        """Evaluate to True or False for every row."""
+        values = self(columns)
+        if values.dtype != bool and (values.dtype.kind not in "iuf" or ((values != 0) & (values != 1)).any()):
+            odd = next(value for value in np.asarray(values).tolist() if value not in (0, 1))
+            raise ValueError(
+                f"{self.text!r} must be true or false, or 1 or 0, not {odd!r}. Compare it with something, "
+                f"as in I({self.text} == {odd!r})."
+            )
+        return values.astype(bool, copy=False)
+
+
+def _operand(values: Any) -> pd.Series:
+    """Widen numbers, so that arithmetic on a compact column neither overflows nor treats + as or."""
+    if isinstance(values, np.ndarray) and values.dtype.kind in "iuf" and values.dtype.itemsize < 8:
+        values = values.astype(float if values.dtype.kind == "f" else np.int64)
+    return pd.Series(values, copy=False)
+
+
+class _Rewriter(ast.NodeTransformer):
+    """Number the variables, give transforms their state, and make ``and``, ``or`` and ``not`` work by row."""
+
+    def __init__(self, namespace: Namespace, environment: Environment) -> None:
+        self._namespace, self._environment = namespace, environment
+        self.keys: list[str] = []
+        self.states: list[dict[str, Any]] = []
+        self.names: list[str] = []
+        self.wants_labels = False
+
+    def visit(self, node: ast.AST) -> Any:
+        if isinstance(node, ast.Call) and ast.unparse(node.func) == "Q" and len(node.args) == 1:
+            node = ast.Name(str(self._environment.literal(node.args[0])), ast.Load())
+        if isinstance(node, ast.Name | ast.Attribute | ast.Call):
+            key = self._namespace.resolve(node, self._environment)
+            if key is not None:
+                if key not in self.keys:
+                    self.keys.append(key)
+                return ast.Name(f"_v{self.keys.index(key)}", ast.Load())
+        return super().visit(node)
+
+    def visit_Name(self, node: ast.Name) -> ast.Name:
+        try:
+            self._environment.find(node.id)
+        except KeyError:
+            raise unknown_name("name in the formula", node.id, self._namespace.known_names()) from None
+        self.names.append(node.id)
+        return node
+
+    def visit_Call(self, node: ast.Call) -> ast.Call:
+        # What is called is a function, even where a column has its name.
+        name = node.func.id if isinstance(node.func, ast.Name) else None
+        node.func = self.visit_Name(ast.Name(name, ast.Load())) if name else self.visit(node.func)
+        node.args = [self.visit(argument) for argument in node.args]
+        node.keywords = [self.visit(keyword) for keyword in node.keywords]
+        self.wants_labels |= name == "C" or (name is None and bool(re.match(r"_v\d", ast.unparse(node.func))))
+        if name and getattr(self._environment.find(name), "__is_stateful_transform__", False):
+            node.keywords.append(ast.keyword("_state", parse(f"_states[{len(self.states)}]")))
+            self.states.append({})
+        if name == "each":
+            node.keywords.append(ast.keyword("_chosen", parse("_chosen")))
+        return node
+
+    def visit_BoolOp(self, node: ast.BoolOp) -> ast.expr:
+        return _call("_and" if isinstance(node.op, ast.And) else "_or", *map(self.visit, node.values))
+
+    def visit_UnaryOp(self, node: ast.UnaryOp) -> Any:
+        if isinstance(node.op, ast.Not | ast.Invert):
+            return _call("_not", self.visit(node.operand))
+        return self.generic_visit(node)
+
+    def visit_BinOp(self, node: ast.BinOp) -> ast.expr:
+        left, right = self.visit(node.left), self.visit(node.right)
+        if isinstance(node.op, ast.BitAnd | ast.BitOr):
+            return _call("_bit_and" if isinstance(node.op, ast.BitAnd) else "_bit_or", left, right)
+        return ast.BinOp(_call("_number", left), node.op, _call("_number", right))
+
+    def visit_Compare(self, node: ast.Compare) -> ast.expr:
+        sides = [self.visit(side) for side in [node.left, *node.comparators]]
+        tests: list[ast.expr] = []
+        for left, operator, right in zip(sides, node.ops, sides[1:], strict=False):
+            if isinstance(operator, ast.In | ast.NotIn):
+                found = _call("_in", left, right)
+                tests.append(found if isinstance(operator, ast.In) else _call("_not", found))
+            elif isinstance(operator, ast.Eq | ast.NotEq):
+                equal = _call("_equal", left, right)
+                tests.append(equal if isinstance(operator, ast.Eq) else _call("_not", equal))
+            else:
+                tests.append(ast.Compare(left, [operator], [right]))
+        return tests[0] if len(tests) == 1 else _call("_and", *tests)
+
+
+def _call(name: str, *arguments: ast.expr) -> ast.Call:
+    return ast.Call(ast.Name(name, ast.Load()), list(arguments), [])

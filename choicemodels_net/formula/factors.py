@@ -1,0 +1,188 @@
+"""Factors: the expressions that terms multiply, with what they have learned about their values."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ..base.errors import listing
+from .expression import Columns, Expression
+from .transforms import Basis, C, Categories
+
+MOST_LEVELS = 5_000
+
+
+@dataclass(frozen=True)
+class Values:
+    """A factor on some rows: level codes, or numbers as columns by values. Row `r` has value ``index[r]``."""
+
+    array: np.ndarray
+    index: np.ndarray | None
+
+    def take(self, positions: np.ndarray) -> "Values":
+        return Values(self.array, positions if self.index is None else self.index[positions])
+
+    def by_row(self) -> np.ndarray:
+        return self.array if self.index is None else self.array.take(self.index, axis=-1)
+
+
+def _classify(value: Any) -> Categories | Basis:
+    """Make sense of whatever an expression returned."""
+    if isinstance(value, Categories | Basis):
+        return value
+    metadata = getattr(value, "__formulaic_metadata__", None)
+    value = getattr(value, "__wrapped__", value)
+    if isinstance(value, dict | pd.DataFrame):
+        labels = [label for label in value if not str(label).startswith("__")]
+        return Basis(np.array([value[label] for label in labels], dtype=float), labels)
+    if isinstance(getattr(value, "dtype", None), pd.CategoricalDtype):
+        return C(value)
+    array = np.asarray(value)
+    if array.dtype.kind in "OUS":
+        return C(array)
+    if array.dtype.kind in "mM":
+        raise ValueError("it is a time, not a number. Compare it with one, or take a part such as .dt.hour")
+    if array.ndim == 2:
+        return Basis(array.T.astype(float), list(getattr(metadata, "column_names", None) or range(array.shape[1])))
+    if array.ndim != 1:
+        raise ValueError("it does not give one value for each alternative")
+    return Basis(array.astype(float, copy=False)[None], [None])
+
+
+class Factor:
+    """An expression that knows its columns or its levels.
+
+    Attributes
+    ----------
+    levels : Index or None
+        The categories, or None if it is numeric.
+    """
+
+    def __init__(self, expression: Expression, sample: Columns, chosen: np.ndarray | None = None) -> None:
+        self.expression, self.name = expression, expression.text
+        self.levels: pd.Index | None = None
+        self.contrasts: Any = None
+        self.labels: list[Any] = [None]
+        values, index = sample.compact(expression.keys, labels=True)
+        # Transforms must learn from every row, not from each distinct value once.
+        rows = values if index is None or not expression.states else [part[index] for part in values]
+        if expression.states:
+            expression.on_values(rows, chosen)
+        value = self._evaluate(sample)[0]
+        self.is_categorical = isinstance(value, Categories)
+        if isinstance(value, Categories):
+            self.contrasts = value.contrasts
+            self.levels = None if value.levels is None else pd.Index(value.levels)
+        else:
+            self.labels = value.labels[value.spans_intercept :]
+        self.coding = cache(self._coding)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "coding"}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, coding=cache(self._coding))
+
+    def _evaluate(self, columns: Columns) -> tuple[Categories | Basis, np.ndarray | None]:
+        value, index = self.expression.compact(columns)
+        try:
+            return _classify(value), index
+        except ValueError as error:
+            raise ValueError(f"Cannot use {self.name!r} as a term: {error}.") from None
+
+    def learn_levels(self, alternatives: Iterable[Columns]) -> None:
+        """Find the categories that occur among `alternatives`, stopping once every possible one has."""
+        seen, possible = pd.Index([]), None
+        for columns in alternatives:
+            value, index = self._evaluate(columns)
+            assert isinstance(value, Categories)
+            values = value.values
+            if index is not None:
+                values = values[np.bincount(index, minlength=len(values)) > 0]
+            if isinstance(values, pd.Categorical):
+                possible = values.categories
+            elif values.dtype == bool:
+                possible = pd.Index([False, True])
+            new = pd.Index(np.asarray(pd.unique(values)), tupleize_cols=False).dropna()
+            seen = new if seen.empty else seen.append(new).unique()
+            if len(seen) > MOST_LEVELS:
+                raise ValueError(
+                    f"{self.name!r} has more than {MOST_LEVELS:,} levels, each of which would get a "
+                    "coefficient. Use it as a number, or pool its values with each() or pd.cut()."
+                )
+            if possible is not None and len(seen) == len(possible):
+                break
+        levels = seen.sort_values() if possible is None else possible[possible.isin(seen)]
+        whole = levels.dtype.kind == "f" and (levels == np.round(levels)).all()
+        self.levels = levels.astype(np.int64) if whole else levels
+
+    def _coding(self, reduced: bool) -> tuple[np.ndarray, list[str]]:
+        """Return the contrasts as levels by columns, and the columns' names."""
+        assert self.levels is not None
+        levels = self.levels.tolist()
+        if reduced and len(levels) < 2:  # a column of zeros, to be reported as constant
+            return np.zeros((len(levels), 1)), [self.name]
+        try:
+            matrix = self.contrasts.get_coding_matrix(levels, reduced_rank=reduced)
+        except ValueError as error:
+            raise ValueError(f"Cannot code {self.name!r}, whose levels are {listing(levels, 10)}: {error}") from None
+        template = self.contrasts.get_factor_format(levels, reduced_rank=reduced)
+        return np.asarray(matrix, dtype=float), [template.format(name=self.name, field=c) for c in matrix.columns]
+
+    def column_names(self) -> list[str]:
+        """Name a numeric factor's columns."""
+        return [self.name if label is None else f"{self.name}[{label}]" for label in self.labels]
+
+    def values(self, columns: Columns) -> Values:
+        """Evaluate on `columns`. A category that was never seen gets the code -1."""
+        value, index = self._evaluate(columns)
+        if isinstance(value, Categories) != self.is_categorical:
+            kind = "categories" if self.is_categorical else "numbers"
+            raise ValueError(f"{self.name!r} held {kind} when the model was made, and must again.")
+        if isinstance(value, Basis):
+            return Values(value.columns[int(value.spans_intercept) :], index)
+        assert self.levels is not None
+        if isinstance(value.values, pd.Categorical):
+            return Values(np.append(self.levels.get_indexer(value.values.categories), -1)[value.values.codes], index)
+        return Values(self.levels.get_indexer(pd.Index(value.values, tupleize_cols=False)), index)
+
+    def unseen_error(self, columns: Columns) -> ValueError:
+        """Make the error for the rows of `columns` that have the code -1."""
+        value, index = self._evaluate(columns)
+        assert isinstance(value, Categories) and self.levels is not None
+        values = np.asarray(value.values, dtype=object)
+        unseen = pd.unique((values if index is None else values[index])[self.values(columns).by_row() < 0])
+        return ValueError(
+            f"{self.name!r} takes the value {listing(unseen)}, which is not among the categories that the "
+            f"model knows: {listing(self.levels, 10)}. Recode it, or fit to data that has it."
+        )
+
+    def check_is_by_row(self, sample: Columns) -> None:
+        """Raise if a row's value depends on the other rows, which on a log differ from block to block."""
+        if self.expression.is_plain or len(sample) < 2:
+            return
+        values, index = sample.compact(self.expression.keys, labels=True)
+        values = [part if index is None else part[index] for part in values]
+
+        def evaluate(rows: Any) -> np.ndarray:
+            value = _classify(self.expression.on_values([part[rows] for part in values]))
+            return value.columns.T if isinstance(value, Basis) else np.asarray(value.values, dtype=object)
+
+        whole = evaluate(slice(None))
+        for rows in (slice(0, 1), slice(-1, None), slice(len(sample) // 2, None, 3)):
+            try:
+                part = evaluate(rows)
+                if whole.dtype == object:
+                    same = pd.Series(part).equals(pd.Series(whole[rows]))
+                else:
+                    same = np.allclose(part, whole[rows], rtol=1e-9, atol=1e-12, equal_nan=True)
+            except ValueError:
+                same = False
+            if not same:
+                raise ValueError(
+                    f"The value of {self.name!r} in one row depends on the other rows, and a log has no "
+                    "fixed table of rows. Use center(), standardize() or explicit numbers instead."
+                )

@@ -1,0 +1,161 @@
+"""The functions that formulas can call: formulaic's, and those that choice models need done differently."""
+
+from dataclasses import dataclass
+from functools import reduce
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from formulaic.transforms import TRANSFORMS
+from formulaic.transforms.contrasts import CustomContrasts, HelmertContrasts, TreatmentContrasts
+from formulaic.utils.stateful_transforms import stateful_transform
+from scipy.interpolate import BSpline
+
+
+@dataclass(frozen=True)
+class Categories:
+    """Values to be coded as categories."""
+
+    values: Any
+    contrasts: Any
+    levels: Any = None
+
+
+@dataclass(frozen=True)
+class Basis:
+    """Several columns from one variable."""
+
+    columns: np.ndarray  # columns by rows
+    labels: list[Any]
+    spans_intercept: bool = False
+
+
+def C(data: Any, contrast: Any = None, levels: Any = None, *, contrasts: Any = None) -> Categories:
+    """Treat `data` as categories."""
+    coding = next((given for given in (contrast, contrasts) if given is not None), None)
+    if coding is None:
+        coding = data.contrasts if isinstance(data, Categories) else TreatmentContrasts()
+    elif callable(coding):
+        coding = coding()
+    elif isinstance(coding, dict | list | np.ndarray):
+        coding = CustomContrasts(coding)
+    values = data.values if isinstance(data, Categories) else getattr(data, "array", data)
+    return Categories(values if isinstance(values, pd.Categorical) else np.asarray(values), coding, levels)
+
+
+@stateful_transform
+def bs(
+    x: Any,
+    df: int | None = None,
+    knots: Any = None,
+    degree: int = 3,
+    include_intercept: bool = False,
+    lower_bound: float | None = None,
+    upper_bound: float | None = None,
+    _state: Any = None,
+) -> Basis:
+    """Expand `x` into B-splines, held constant beyond their boundaries because degrees keep growing."""
+    x = np.asarray(x, dtype=float)
+    if "knots" not in _state:
+        known = x[np.isfinite(x)]
+        low = known.min() if lower_bound is None else lower_bound
+        high = known.max() if upper_bound is None else upper_bound
+        if knots is None:
+            n_inner = 0 if df is None else df - degree - include_intercept
+            if n_inner < 0:
+                raise ValueError(f"df must be at least {degree + include_intercept} for degree {degree}.")
+            levels = np.linspace(0, 1, n_inner + 2)[1:-1]
+            known = known[(known >= low) & (known <= high)]
+            knots = np.quantile(known, levels)
+            if n_inner and (knots[0] == low or knots[-1] == high or (np.diff(knots) == 0).any()):
+                # Counts pile up on single values, and knots that coincide would give columns of zeros.
+                knots = np.quantile(np.unique(known), levels)
+        if not low < high:
+            raise ValueError("a spline needs at least two distinct values.")
+        _state["knots"] = np.concatenate([[low] * (degree + 1), np.sort(knots), [high] * (degree + 1)])
+    knots = _state["knots"]
+    size = len(knots) - degree - 1
+    columns = BSpline(knots, np.eye(size), degree)(np.clip(x, knots[0], knots[-1])).T
+    columns[:, ~np.isfinite(x)] = np.nan
+    first = 0 if include_intercept else 1
+    return Basis(columns[first:], list(range(first, size)), include_intercept)
+
+
+@stateful_transform
+def each(
+    x: Any, reference: float | None = None, min_count: int = 20, _state: Any = None, _chosen: Any = None
+) -> Categories:
+    """Give every value of a count its own coefficient, pooling neighbours until each is chosen often enough."""
+    x = np.asarray(x, dtype=float)
+    if "edges" not in _state:
+        values, counts = np.unique(x if _chosen is None else x[_chosen], return_counts=True)
+        edges, held = [values[0]], 0
+        for value, count in zip(values, counts, strict=True):
+            if held >= min_count:
+                edges.append(value)
+                held = 0
+            held += count
+        _state["edges"] = np.array(edges[:-1] if held < min_count and len(edges) > 1 else edges)
+        _state["whole"] = bool((values == np.round(values)).all())
+    edges = _state["edges"]
+    labels = _bin_labels(edges, _state["whole"])
+
+    def bin_of(values: Any) -> Any:
+        return np.maximum(np.searchsorted(edges, values, side="right") - 1, 0)
+
+    codes = np.where(np.isnan(x), -1, bin_of(x))
+    base = labels[0 if reference is None else bin_of(reference)]
+    return Categories(pd.Categorical.from_codes(codes, labels), TreatmentContrasts(base=base), labels)
+
+
+def _bin_labels(edges: np.ndarray, whole: bool) -> list[str]:
+    def label(low: float, high: float, is_first: bool) -> str:
+        if not whole:
+            return f"<{high:.12g}" if is_first else f"{low:.12g}..{high:.12g}"
+        if is_first and low > 0:
+            return f"..{high - 1:.0f}"
+        return f"{low:.0f}" if high == low + 1 else f"{low:.0f}..{high - 1:.0f}"
+
+    inner = [label(low, high, low == edges[0]) for low, high in zip(edges, edges[1:], strict=False)]
+    return [*inner, f"{edges[-1]:.12g}.."]
+
+
+def _number(value: Any) -> Any:
+    return value.astype(float) if getattr(value, "dtype", None) == np.dtype(bool) else value
+
+
+def _bitwise(operation: Any, logical: Any) -> Any:
+    def apply(left: Any, right: Any) -> Any:
+        integers = all(np.asarray(side).dtype.kind in "iu" for side in (left, right))
+        return (operation if integers else logical)(left, right)
+
+    return apply
+
+
+def _is_categorical(value: Any) -> bool:
+    return isinstance(getattr(value, "dtype", None), pd.CategoricalDtype)
+
+
+def _equal(left: Any, right: Any) -> Any:
+    # pandas refuses to compare categories whose levels differ.
+    if _is_categorical(left) and _is_categorical(right):
+        return left.cat.codes == right.cat.set_categories(left.cat.categories).cat.codes
+    return left == right
+
+
+LOGIC = {
+    "_and": lambda *values: reduce(np.logical_and, values),
+    "_or": lambda *values: reduce(np.logical_or, values),
+    "_not": np.logical_not,
+    "_in": lambda values, among: pd.Series(values).isin(among),
+    "_equal": _equal,
+    "_bit_and": _bitwise(np.bitwise_and, np.logical_and),
+    "_bit_or": _bitwise(np.bitwise_or, np.logical_or),
+    "_number": _number,
+}
+
+_FROM_FORMULAIC = (
+    "log log10 log2 exp exp10 exp2 cc cr cs center poly scale standardize contr I Treatment Poly Sum Diff"
+)
+FUNCTIONS: dict[str, Any] = {name: TRANSFORMS[name] for name in _FROM_FORMULAIC.split() if name in TRANSFORMS}
+FUNCTIONS |= {"np": np, "pd": pd, "C": C, "bs": bs, "each": each, "Helmert": HelmertContrasts}
