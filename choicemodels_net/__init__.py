@@ -10,6 +10,11 @@ _HOMES = {
     "load": "base.saving",
     "SeparationWarning": "base.errors",
     "Network": "network.network",
+    "Graphon": "network.latent.graphon",
+    "BlockModel": "network.latent.block_model",
+    "ERGM": "network.ergm",
+    "TERGM": "network.ergm",
+    "DegeneracyError": "network.ergm",
     "P0": "network.dyadic.p0",
     "P1": "network.dyadic.p1",
     "P2": "network.dyadic.p2",
@@ -23,7 +28,12 @@ if TYPE_CHECKING:
     from .network.dyadic.p0 import P0 as P0
     from .network.dyadic.p1 import P1 as P1
     from .network.dyadic.p2 import P2 as P2
+    from .network.ergm import ERGM as ERGM
+    from .network.ergm import TERGM as TERGM
+    from .network.ergm import DegeneracyError as DegeneracyError
     from .network.network import Network as Network
+    from .network.latent.graphon import Graphon as Graphon
+    from .network.latent.block_model import BlockModel as BlockModel
 
 
 def __getattr__(name: str) -> Any:

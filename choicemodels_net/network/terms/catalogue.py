@@ -24,11 +24,19 @@ class Geometric:
 
 @dataclass(frozen=True)
 class Smooth:
-    """Marks a term whose coefficients weight a basis of curves. `basis` gives their values at counts."""
+    """Marks a term whose coefficients weight a `basis` of curves. `tails` counts what reaches 1, 2, ..."""
 
     name: str
     unit: str
     basis: Callable[[np.ndarray], np.ndarray]
+    tails: "Term"
+
+
+@dataclass(frozen=True)
+class Random:
+    """Marks a term whose coefficients, one for each node, are drawn from one normal distribution."""
+
+    name: str
 
 
 class Term:
@@ -43,7 +51,7 @@ class Term:
     """
 
     def __init__(
-        self, names: str | Sequence[str], *counts: Count, shape: Geometric | Smooth | None = None
+        self, names: str | Sequence[str], *counts: Count, shape: Geometric | Smooth | Random | None = None
     ) -> None:
         self.names = [names] if isinstance(names, str) else list(names)
         self.counts, self.shape = counts, shape
@@ -139,7 +147,7 @@ def _build(call: Call, context: Context) -> Term:
     if entry.directed not in (None, context.directed):
         kind = "directed" if entry.directed else "undirected"
         raise ValueError(
-            f"{call.name} is a term for {kind} networks. Check directed= in Network, or the catalogue of terms."
+            f"{call.name} is a term for {kind} networks. Check directed= in Network, or the catalogue."
         )
     try:
         inspect.signature(entry.build).bind(context, *call.args, **call.kwargs)

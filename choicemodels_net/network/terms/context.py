@@ -14,7 +14,7 @@ from ..network import Network, as_network
 from .counts import PairSum
 from .parser import Verbatim, as_list
 
-Covariates = dict[str, np.ndarray | Network]
+Covariates = dict[str, Any]  # an array or a Network, or a list with one for each transition
 _SPARSE_SHARE = 0.1
 
 
@@ -39,6 +39,8 @@ class Context:
         Each node's position in `ids`.
     previous : sparse array or None
         In a temporal model, the ties of the wave before.
+    period : ndarray or None
+        In a temporal model, each node's transition.
     """
 
     network: Network
@@ -46,6 +48,7 @@ class Context:
     ids: Any = None
     origin: Any = None
     previous: Any = None
+    period: Any = None
 
     def __post_init__(self) -> None:
         if self.ids is None:
@@ -92,15 +95,22 @@ class Context:
             error = unknown_name("pair covariate", name, self.covariates)
             raise ValueError(f"{error} Pass it to the model as covariates={{{name!r}: matrix}}.")
         values = self.covariates[name]
-        if not isinstance(values, Network):
-            return PairSum(values, self.origin)
-        weights = np.ones(values.n_edges) if values.weights is None else values.weights
-        matrix = sparse.csr_array((weights, (values.source, values.target)), shape=(values.n_nodes,) * 2)
-        return PairSum(matrix if values.directed else matrix + matrix.T, self.origin)
+        if not isinstance(values, list):
+            return PairSum(_matrix(values), self.origin)
+        matrices = list(map(_matrix, values))
+        codes = np.minimum(self.period, len(values) - 1) * len(self.ids) + self.origin
+        return PairSum(sparse.block_diag(list(map(sparse.csr_array, matrices)), format="csr"), codes)
+
+
+def _matrix(values: np.ndarray | Network) -> Any:
+    if not isinstance(values, Network):
+        return values
+    matrix = sparse.csr_array((values.weights, (values.source, values.target)), shape=(values.n_nodes,) * 2)
+    return matrix if values.directed else matrix + matrix.T
 
 
 def choose(names: list[str], selection: Any) -> list[int]:
-    """Pick levels as R's ``levels=`` does: all, by position from 1, all but negative positions, or by name."""
+    """Pick levels as R does: all, by position from 1, all but negative positions, or by name."""
     if selection is None or selection is True:
         return list(range(len(names)))
     items = as_list(selection)
@@ -135,7 +145,7 @@ def read_covariates(covariates: Mapping[str, Any] | None, network: Network) -> C
     }
 
 
-def _positions(ids: pd.Index, network: Network, what: str) -> np.ndarray:
+def positions(ids: pd.Index, network: Network, what: str) -> np.ndarray:
     """Find each of `ids` among the network's nodes, or give -1."""
     (own, theirs), known = encode_ids([network.nodes.index, ids], "Node ids")
     if not ids.is_unique or (theirs < 0).any():
@@ -150,7 +160,7 @@ def _positions(ids: pd.Index, network: Network, what: str) -> np.ndarray:
 def _aligned(frame: pd.DataFrame, what: str, network: Network) -> np.ndarray:
     order = []
     for ids in (frame.index, frame.columns):
-        position = pd.Index(_positions(ids, network, what))
+        position = pd.Index(positions(ids, network, what))
         kept = np.flatnonzero(position >= 0)
         if len(kept) < network.n_nodes:
             raise ValueError(
@@ -168,7 +178,7 @@ def _read(values: Any, what: str, network: Network) -> np.ndarray | Network:
         values = _aligned(values, what, network)
     elif isinstance(values, Network) or hasattr(values, "is_directed"):
         other = as_network(values)
-        position = _positions(other.nodes.index, network, what)
+        position = positions(other.nodes.index, network, what)
         source, target = position[other.source], position[other.target]
         kept = (source >= 0) & (target >= 0)
         weights = np.ones(other.n_edges) if other.weights is None else other.weights

@@ -94,7 +94,9 @@ def _saturating(k: np.ndarray) -> np.ndarray:
 
 def _smooth(name: str, unit: str, counter: Counter) -> Term:
     names = [f"{name}.{number + 1}" for number in range(len(_SMOOTH_RATIOS))]
-    return Term(names, *counter(_saturating, top=400), shape=Smooth(name, unit, _saturating))
+    values = np.arange(1, 101)
+    tails = Term(list(map(str, values)), *counter(lambda k: k[:, None] >= values, top=len(values)))
+    return Term(names, *counter(_saturating, top=400), shape=Smooth(name, unit, _saturating, tails))
 
 
 @reciprocity()
@@ -182,7 +184,7 @@ def gwodegree(net: Context, decay: float | None = None, fixed: bool = False, *, 
 
 @degrees()
 def smooth_degree(net: Context, ends: str = "both") -> Term:
-    """The sum over nodes of an estimated monotone curve of the degree. If directed, ends may be 'in' or 'out'."""
+    """The sum over nodes of an estimated monotone curve of the degree; ends may be 'in' or 'out'."""
     if ends != "both" and not net.directed:
         raise ValueError("an undirected network has no in- and out-degrees. Leave out ends=.")
     prefix = "" if ends == "both" else f"{ends}-"

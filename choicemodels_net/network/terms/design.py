@@ -79,7 +79,7 @@ class Design:
             weights = sparse.coo_array(compiled.weights, dtype=float)
             if weights.shape[1] != len(columns):
                 raise ValueError(
-                    f"The counts of {listing(np.take(self.names, columns))} must give one value for each name."
+                    f"The counts of {listing(np.take(self.names, columns))} need one value per name."
                 )
             instructions += [(kind, n_slots + slot, *rest) for kind, slot, *rest in compiled.instructions]
             blocks.append(
@@ -115,7 +115,7 @@ class Design:
 
     @cached_property
     def classes(self) -> np.ndarray:
-        """A code for each node, equal where the terms' node attributes are. See `marked` for the exceptions."""
+        """A code for each node, equal where the terms' node attributes are. See `marked` for exceptions."""
         codes = np.zeros(len(self.program.nodes), np.int64)
         for column in sorted({step[op.A] for step in self.attribute_steps()} - {0}):
             codes = combine_codes(codes, self.program.nodes[:, column])

@@ -1,0 +1,199 @@
+"""The posterior, by the exchange algorithm (Murray, Ghahramani and MacKay 2006; Caimo and Friel 2011).
+
+The likelihood's unknown constant cancels against a network simulated at the proposed parameters. That adds
+noise which grows with the step, so proposals waste none of it: they are autoregressive moves that leave a
+t-shaped approximation of the posterior unchanged, and a move of a variance carries its effects along.
+"""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+from scipy import linalg
+
+from ...base.newton import Derivatives
+from ...base.threads import map_blocks, progress
+from .chain import Runaway
+from .component import Component, Fit
+from .diagnostics import effective_size, r_hat
+from .mle import Search
+from .parameters import Penalty
+from .sampler import STEPS_PER_BLOCK, Run, Sampler
+from .table import Table
+
+GOAL = 400
+_MOST_DRAWS = 10_000
+_WARM_UP = 100
+_ACCEPTANCE = 0.3
+_TAILS = 8.0  # the degrees of freedom of the approximation
+_TAUS_PER_NETWORK, _FEWEST_STEPS, _MOST_STEPS = 3.0, 500, 2**22
+
+
+class State(NamedTuple):
+    """`standard` is theta in the units of the approximation. `log_weight` is the prior over that approximation."""
+
+    standard: np.ndarray
+    log_variances: np.ndarray
+    theta: np.ndarray
+    log_weight: float
+
+
+class Approximation:
+    """The posterior that a quadratic log-likelihood, `at` near `theta`, would give at any variances."""
+
+    def __init__(self, at: Derivatives, theta: np.ndarray, free: np.ndarray, penalty: Penalty) -> None:
+        self.theta, self.free, self.penalty = theta, free, penalty
+        self._information, self._score = at.information[np.ix_(free, free)], at.score[free]
+        self._shape = self._at(penalty)
+
+    def _at(self, penalty: Penalty) -> tuple[np.ndarray, np.ndarray]:
+        precision = penalty.precision[self.free]
+        factor = np.linalg.cholesky(self._information + np.diag(precision))
+        pull = self._score - precision * (self.theta - penalty.mean)[self.free]
+        return factor, linalg.blas.dtrsv(factor, pull, lower=1)
+
+    def state(self, standard: np.ndarray, log_variances: np.ndarray) -> State:
+        penalty, (factor, centre) = self.penalty, self._shape
+        if penalty.groups:
+            penalty = replace(penalty, variances=np.exp(log_variances))
+            factor, centre = self._at(penalty)
+        theta = self.theta.copy()
+        theta[self.free] += linalg.blas.dtrsv(factor, centre + standard, lower=1, trans=1)
+        own = np.log(factor.diagonal()).sum() - (_TAILS + len(standard)) / 2 * np.log1p(
+            standard @ standard / _TAILS
+        )
+        return State(standard, log_variances, theta, penalty.log_density(theta) - own)
+
+    def propose(self, state: State, size: float, rng: np.random.Generator) -> State:
+        now = state.standard
+        spread = np.sqrt((_TAILS + now @ now) / rng.chisquare(_TAILS + len(now)))
+        standard = np.sqrt(1 - size**2) * now + size * spread * rng.standard_normal(len(now))
+        steps = [rng.normal(0, 3 / np.sqrt(place.stop - place.start)) for place, _, _ in self.penalty.groups]
+        return self.state(standard, state.log_variances + steps)
+
+
+@dataclass
+class _Exact:
+    """The likelihood ratio where it can be computed."""
+
+    table: Table
+    steps: float = 0.0
+
+    def log_ratio(self, eta: np.ndarray, proposed: np.ndarray, rng: np.random.Generator) -> float:
+        return self.table.likelihood(proposed).llf - self.table.likelihood(eta).llf
+
+
+class _Exchange:
+    """Its stand-in, from a network simulated at the proposed coefficients, starting at the observed one."""
+
+    def __init__(self, run: Run) -> None:
+        self._sampler, self._targets = run.sampler, run.targets
+        sweeps = max(_TAUS_PER_NETWORK * run.tau, _FEWEST_STEPS / run.sampler.sweep)
+        self._lengths = [int(sweeps * sweep) for sweep in run.sampler.sweeps]
+        self.steps = float(sum(self._lengths))
+        if self.steps > _MOST_STEPS:
+            raise ValueError(
+                f"Each of thousands of posterior draws would take {self.steps:,.0f} proposals on this network. Use "
+                "method='mle', which with this much data gives nearly the same estimates."
+            )
+
+    def log_ratio(self, eta: np.ndarray, proposed: np.ndarray, rng: np.random.Generator) -> float:
+        energy, out = self._sampler.weights @ proposed, np.zeros((1, len(eta) + 1))
+        state = rng.bit_generator.random_raw(1)
+        try:
+            for chain, target, length in zip(
+                self._sampler.observed, self._targets, self._lengths, strict=True
+            ):
+                chain.clone().walk(target._replace(energy=energy), state, 0, length, length, out)
+        except Runaway:  # the observed network is as good as impossible there
+            return -np.inf
+        return float((eta - proposed) @ out[0, :-1])
+
+
+class _Walker:
+    """One chain over the parameters."""
+
+    def __init__(
+        self, component: Component, approximation: Approximation, ratio: _Exact | _Exchange, seed: list[int]
+    ) -> None:
+        self._parameters, self._approximation, self._ratio = component.parameters, approximation, ratio
+        self._rng = np.random.default_rng(seed)
+        size, log_variances = approximation.free.sum(), np.log(approximation.penalty.variances)
+        self.state = approximation.state(self._rng.standard_normal(size), log_variances)
+        while not self._parameters.allows(self.state.theta):
+            self.state = approximation.state(self._rng.standard_normal(size), log_variances)
+        self._log_size, self._moves = min(np.log(2 / np.sqrt(size)), 0), 0
+        self.kept: list[np.ndarray] = []
+
+    def advance(self, moves: int, thin: int) -> None:
+        """Make some moves. The first `_WARM_UP` times `thin` tune their size, and then every `thin`-th is kept."""
+        eta, rng = self._parameters.eta, self._rng
+        for _ in range(moves):
+            proposed, accepted = self._approximation.propose(self.state, np.exp(self._log_size), rng), False
+            if self._parameters.allows(proposed.theta):
+                log_ratio = self._ratio.log_ratio(eta(self.state.theta), eta(proposed.theta), rng)
+                accepted = (
+                    log_ratio + proposed.log_weight - self.state.log_weight > -rng.standard_exponential()
+                )
+            self.state = proposed if accepted else self.state
+            self._moves += 1
+            if self._moves <= _WARM_UP * thin:
+                self._log_size = np.clip(
+                    self._log_size + (accepted - _ACCEPTANCE) / (10 + self._moves) ** 0.6, -5, 0
+                )
+            elif self._moves % thin == 0:
+                self.kept.append(np.append(self.state.theta, np.exp(self.state.log_variances)))
+
+
+def fit_posterior(
+    component: Component,
+    table: Table,
+    fit: Fit,
+    penalty: Penalty,
+    seed: int,
+    n_jobs: int | None,
+    chains: int,
+    draws: int | None,
+) -> Fit:
+    """Sample `draws` from each chain, or by default until every reported parameter is worth `GOAL`."""
+    parameters = component.parameters
+    ratio: _Exact | _Exchange
+    if parameters.independent.all():
+        mode = parameters.climb(table.likelihood, fit.theta, fit.free, penalty).params
+        approximation, ratio = Approximation(table.likelihood(mode), mode, fit.free, penalty), _Exact(table)
+    else:
+        with Sampler(component.pieces, fit.density, seed, n_jobs) as sampler:
+            search = Search(component, table, fit, sampler, penalty)
+            search.approach(0.06, lambda point, step: fit)
+        approximation = Approximation(search.point.at, search.point.theta, fit.free, search.penalty)
+        ratio = _Exchange(search.point.run)
+    walkers = [_Walker(component, approximation, ratio, [seed, chain]) for chain in range(chains)]
+    thin = 1 + int(fit.free.sum()) // 2
+    reported = np.append(fit.free & ~parameters.penalised, np.ones(len(penalty.groups), bool))
+    block = int(np.clip(STEPS_PER_BLOCK // (ratio.steps + 1), 1, 200))
+    threads = n_jobs if ratio.steps > 1000 else 1  # shorter simulations would only queue for the GIL
+    done, wanted = 0, draws or 2 * GOAL // chains + 4
+    with progress("Sampling the posterior", unit="move") as bar:
+        while True:
+            while (moves := min(block, (_WARM_UP + wanted) * thin - done)) > 0:
+                list(map_blocks(lambda walker: walker.advance(moves, thin), walkers, threads))
+                done += moves
+                bar.update(moves * chains)
+            kept = np.array([walker.kept for walker in walkers])
+            worth = effective_size(kept[..., reported]).min()
+            if draws or worth >= GOAL or wanted >= _MOST_DRAWS:
+                break
+            wanted = min(int(wanted * np.clip(1.1 * GOAL / worth, 1.15, 3)), _MOST_DRAWS)
+    trace, variances = np.split(kept, [len(fit.theta)], axis=2)
+    flat = trace.reshape(-1, len(fit.theta))
+    return replace(
+        fit,
+        theta=flat.mean(axis=0),
+        cov=np.atleast_2d(np.cov(flat.T)),
+        mc_error=flat.std(axis=0) / np.sqrt(effective_size(trace)),
+        llf=np.nan,
+        converged=bool((r_hat(kept[..., reported]) < 1.05).all() and worth >= 50),
+        cov_type="posterior",
+        trace=trace,
+        variance_trace=variances,
+    )

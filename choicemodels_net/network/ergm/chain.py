@@ -1,0 +1,141 @@
+"""One Markov chain over the free dyads of one piece."""
+
+import copy
+from typing import NamedTuple
+
+import numpy as np
+
+from ...base.jit import kernel
+from ...base.random import below, uniform
+from ..terms.change import AS_IS, Program, Scratch, add_to_statistics, change, scratch_for
+from ..terms.graph import ROOM, Graph, holds, list_shared, toggle
+from .pieces import Piece
+from .proposal import CLOSING, Proposal, chance, propose
+
+
+class Runaway(Exception):
+    """A chain has gained so many ties that the model cannot be one of networks like the observed one."""
+
+
+class Target(NamedTuple):
+    """A distribution to sample: the log-odds that a unit in each slot adds, and the proposal."""
+
+    energy: np.ndarray
+    proposal: Proposal
+
+
+@kernel
+def _walk(
+    graph: Graph,
+    program: Program,
+    scratch: Scratch,
+    proposal: Proposal,
+    energy: np.ndarray,
+    ties: np.ndarray,
+    n_fixed: int,
+    n_ties: int,
+    tallies: np.ndarray,
+    rng: np.ndarray,
+    step: int,
+    last: int,
+    interval: int,
+    out: np.ndarray,
+) -> tuple[int, int, bool]:
+    """Make the proposals from `step` to `last`, and write the statistics to `out` after every `interval`.
+
+    It proposes new ties until one is refused, then removals until one is refused, and so on. This lifted
+    Metropolis-Hastings chain has the distribution of the one that tosses a coin, and backtracks less.
+    Returns the step reached, the number of ties, and whether the graph or `ties` ran out of room.
+    """
+    removing, full, wait = uniform(rng) < 0.5, False, interval - step % interval
+    while step < last and not full:
+        i = j = place = np.int64(0)
+        if not removing:
+            i, j = propose(proposal, graph, ties, n_ties, rng)
+        elif n_ties > n_fixed:
+            place = n_fixed + below(rng, n_ties - n_fixed)
+            i, j = np.int64(ties[np.uint64(place), 0]), np.int64(ties[np.uint64(place), 1])
+        accepted = False
+        if i != j and (removing or not holds(graph, i, j)):
+            first = second = np.int64(-1)
+            n_shared, others = np.int64(0), n_ties - removing
+            if proposal.shares[CLOSING]:
+                own, other = proposal.first_side * graph.n + i, proposal.second_side * graph.n + j
+                first, second = min(own, other), max(own, other)
+                n_shared = list_shared(graph, first, second, scratch.shared)
+            hastings = chance(proposal, graph, i, j, others, scratch.shared, n_shared) * (
+                others - n_fixed + 1
+            )
+            entries = change(graph, program, scratch, i, j, removing, False, AS_IS, first, second, n_shared)
+            log_odds = 0.0
+            for entry in range(entries):
+                log_odds += scratch.amounts[entry] * energy[scratch.slots[entry]]
+            odds, luck = np.exp(log_odds), uniform(rng)
+            accepted = luck * odds < hastings if removing else luck * hastings < odds
+            if accepted:
+                for entry in range(entries):
+                    tallies[scratch.slots[entry]] += (
+                        -scratch.amounts[entry] if removing else scratch.amounts[entry]
+                    )
+                full = toggle(graph, i, j, removing)
+                if removing:
+                    n_ties -= 1
+                    i, j = np.int64(ties[np.uint64(n_ties), 0]), np.int64(ties[np.uint64(n_ties), 1])
+                else:
+                    place = n_ties
+                    n_ties += 1
+                    full |= n_ties == len(ties)
+                ties[np.uint64(place), 0], ties[np.uint64(place), 1] = i, j
+        removing = removing == accepted
+        step += 1
+        wait -= 1
+        if wait == 0:
+            wait, row = interval, step // interval - 1
+            out[row, -1] = n_ties - n_fixed
+            for slot in range(len(tallies)):
+                if tallies[slot]:
+                    add_to_statistics(program, slot, tallies[slot], out, row)
+    return step, n_ties, full
+
+
+class Chain:
+    """A chain that starts at the observed state, and may have up to `most_ties` free ties."""
+
+    def __init__(self, piece: Piece, most_ties: int) -> None:
+        self.piece, self.graph = piece, piece.observed[0].clone()
+        self.n_ties = len(piece.fixed) + len(piece.ties)
+        self.ties = np.zeros((len(piece.fixed) + most_ties + 1, 2), np.uint32)
+        self.ties[: self.n_ties] = piece.all_ties
+        self.tallies = np.zeros(piece.design.weights.shape[0])
+        self.scratch = scratch_for(piece.program)
+
+    def clone(self) -> "Chain":
+        twin = copy.copy(self)
+        twin.graph, twin.ties, twin.tallies = (
+            self.graph.clone(),
+            np.empty_like(self.ties),
+            self.tallies.copy(),
+        )
+        twin.ties[: self.n_ties] = self.ties[: self.n_ties]
+        twin.scratch = scratch_for(self.piece.program)
+        return twin
+
+    @property
+    def free_ties(self) -> np.ndarray:
+        return self.ties[len(self.piece.fixed) : self.n_ties].astype(np.int64)
+
+    def walk(
+        self, target: Target, rng: np.ndarray, step: int, last: int, interval: int, out: np.ndarray
+    ) -> None:
+        """Advance as `_walk` does. A row of `out` gains the statistics less the observed ones, then the ties."""
+        piece = self.piece
+        while step < last:
+            step, self.n_ties, full = _walk(
+                self.graph, piece.program, self.scratch, target.proposal, target.energy, self.ties, len(piece.fixed),
+                self.n_ties, self.tallies, rng, step, last, interval, out,
+            )  # fmt: skip
+            if self.n_ties == len(self.ties):
+                raise Runaway
+            if full:
+                before = self.graph.rows[: self.graph.n, ROOM].astype(np.int64)
+                self.graph = piece.build(self.ties[: self.n_ties].astype(np.int64), before // 2)[0]

@@ -1,0 +1,118 @@
+"""A model is one or more components with parameters of their own, such as formation and persistence."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+import numpy as np
+
+from ..terms import Design, Term
+from .parameters import Parameters
+from .pieces import Piece
+
+
+class DegeneracyError(ValueError):
+    """No coefficients were found under which the model gives networks like the observed one."""
+
+
+def degenerate(symptom: str) -> DegeneracyError:
+    """Make the error, with the terms to try."""
+    return DegeneracyError(
+        f"The model is degenerate on this network: {symptom}. Replace counts that feed on themselves by their "
+        "geometrically weighted versions: gwesp(0.25, fixed=TRUE) for triangle and ttriple, gwdegree, gwidegree or "
+        "gwodegree(0.25, fixed=TRUE) for stars, and gwdsp(0.25, fixed=TRUE) for twopath and cycle. If it has those "
+        "already, lower their decays, or explain more by nodematch, nodefactor or blocks=."
+    )
+
+
+@dataclass
+class Component:
+    """Independent pieces of data that share terms and parameters, whose names start with `prefix`."""
+
+    pieces: list[Piece]
+    prefix: str = ""
+
+    @property
+    def design(self) -> Design:
+        return self.pieces[0].design
+
+    @cached_property
+    def parameters(self) -> Parameters:
+        return Parameters(self.design)
+
+    @property
+    def names(self) -> np.ndarray:
+        return np.array([self.prefix + name for name in self.parameters.names], dtype=object)
+
+    @property
+    def n_free(self) -> int:
+        return sum(piece.sign * piece.n_free for piece in self.pieces)
+
+    @property
+    def n_ties(self) -> int:
+        return sum(piece.sign * len(piece.ties) for piece in self.pieces)
+
+    @property
+    def statistics(self) -> np.ndarray:
+        return np.sum([piece.sign * piece.observed[1] for piece in self.pieces], axis=0)
+
+    @property
+    def sampled(self) -> list[Piece]:
+        """The pieces to simulate. Dyads that are taken away are drawn too, and the model discards them."""
+        return [piece for piece in self.pieces if piece.sign > 0]
+
+    @property
+    def pairs_are_independent(self) -> bool:
+        """Whether a dyad depends on nothing but its reverse, which is as free as itself."""
+        whole = all(piece.allowed is None and not len(piece.fixed) for piece in self.pieces)
+        return whole and self.design.reach == 1 and not self.design.uses_degrees
+
+    def with_terms(self, terms: Sequence[Term]) -> "Component":
+        design = Design(terms, self.design.context)
+        return Component([replace(piece, design=design) for piece in self.pieces], self.prefix)
+
+    def independent_part(self) -> "Component":
+        """Keep the terms of ``parameters.independent``."""
+        return self.with_terms(
+            [term for term in self.design.terms if term.independent and term.shape is None]
+        )
+
+
+@dataclass
+class Fit:
+    """The estimate of one component, as plain data.
+
+    Attributes
+    ----------
+    theta : ndarray
+        Finite values to compute with. Where the estimate is infinite, they are as good as at the limit.
+    free : ndarray of bool
+        The parameters that are not held at `theta`, as offsets and limits are.
+    limits : ndarray
+        0 where the estimate is `theta`, and else what it is: infinite, or NaN if the limit leaves it open.
+    anchor, anchor_llf
+        The fit of the dyad-independent terms alone, and its exact log-likelihood.
+    density : float
+        The share of tied dyads under `anchor`.
+    trace : ndarray or None
+        (chains, draws, parameters): the scores of simulated networks with their signs turned, or the posterior.
+    """
+
+    theta: np.ndarray
+    free: np.ndarray
+    limits: np.ndarray
+    cov: np.ndarray
+    mc_error: np.ndarray
+    anchor: np.ndarray
+    anchor_llf: float = np.nan
+    density: float = 0.0
+    llf: float | None = None
+    llf_error: float = 0.0
+    pseudo_llf: float = np.nan
+    shrinkage: float = 0.0
+    converged: bool = True
+    cov_type: str = "nonrobust"
+    notes: list[str] = field(default_factory=list)
+    trace: np.ndarray | None = None
+    variance_trace: np.ndarray | None = None
+    steps_per_draw: float = 0.0

@@ -1,0 +1,249 @@
+"""From a model's parameters, theta, to the coefficients of its statistics, eta. They differ in curved terms."""
+
+import itertools
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy import linalg, optimize
+
+from ...base.newton import Derivatives, Optimum, invert, maximize, unit_scale
+from ..terms import Design, Term
+from ..terms.catalogue import Geometric, Random, Smooth
+
+LARGEST_DECAY = 20.0
+_MONOTONE_UP_TO = 40
+# The inverse-gamma shape and scale that keep a smooth term's variance off zero, where its band would vanish.
+_SMOOTH_PRIOR = (0.5, 0.25)
+
+
+@dataclass(frozen=True)
+class Penalty:
+    """Independent normal priors on theta. A precision of 0 is none.
+
+    The parameters of each of `groups` have mean 0 and share one of `variances`, which has an inverse-gamma
+    prior with the group's shape and scale.
+    """
+
+    mean: np.ndarray
+    fixed_precision: np.ndarray
+    groups: tuple[tuple[slice, float, float], ...]
+    variances: np.ndarray
+
+    @property
+    def precision(self) -> np.ndarray:
+        precision = self.fixed_precision.copy()
+        for (place, _, _), variance in zip(self.groups, self.variances, strict=True):
+            precision[place] = 1 / variance
+        return precision
+
+    def log_density(self, theta: np.ndarray) -> float:
+        """Give the log prior of theta and the log variances, up to a constant."""
+        total = -0.5 * self.precision @ (theta - self.mean) ** 2
+        for (place, shape, scale), variance in zip(self.groups, self.variances, strict=True):
+            total -= (shape + (place.stop - place.start) / 2) * np.log(variance) + scale / variance
+        return float(total)
+
+    def added_to(self, at: Derivatives, theta: np.ndarray) -> Derivatives:
+        precision, gap = self.precision, theta - self.mean
+        return at + Derivatives(-0.5 * precision @ gap**2, -precision * gap, np.diag(precision))
+
+    def refitted(self, at: Derivatives, theta: np.ndarray, free: np.ndarray) -> "Penalty":
+        """Choose the variances that maximise the marginal likelihood of a quadratic (Fellner and Schall)."""
+        penalty = self
+        for _ in range(50 if self.groups else 0):
+            total = penalty.added_to(at, theta)
+            cov = free_inverse(total.information, free)
+            mode, used = theta + cov @ total.score, 1 - penalty.precision * np.diag(cov)
+            variances = np.array(
+                [
+                    (mode[place] @ mode[place] + 2 * scale) / (used[place].sum() + 2 * shape)
+                    for place, shape, scale in self.groups
+                ]
+            )
+            settled = np.allclose(variances, penalty.variances, rtol=0.01)
+            penalty = replace(penalty, variances=variances)
+            if settled:
+                break
+        return penalty
+
+
+def free_inverse(information: np.ndarray, free: np.ndarray) -> np.ndarray:
+    """Invert the information of the `free` parameters, and leave zeros for the others."""
+    cov = np.zeros_like(information)
+    cov[np.ix_(free, free)] = invert(information[np.ix_(free, free)])
+    return cov
+
+
+class Parameters:
+    """The parameters of a design.
+
+    Attributes
+    ----------
+    slices : list of slice
+        Each term's parameters.
+    offset, independent, penalised, is_random : ndarray of bool
+        Which belong to offsets, to dyad-independent terms without a penalty, to those with one, and to
+        random effects.
+    decays : list of int
+        Which are decays. Each follows its term's coefficient.
+    """
+
+    def __init__(self, design: Design) -> None:
+        terms = design.terms
+        self.names = [name for term in terms for name in term.parameter_names]
+        sizes = [len(term.parameter_names) for term in terms]
+        ends = np.cumsum([0, *sizes]).tolist()
+        self.slices = list(map(slice, ends, ends[1:]))
+        self._terms = list(zip(terms, self.slices, design.slices, strict=True))
+
+        def where(test: Callable[[Term], bool]) -> np.ndarray:
+            return np.repeat(np.array(list(map(test, terms)), bool), np.array(sizes, int))
+
+        self.offset = where(lambda term: term.offset)
+        self.independent = where(lambda term: term.independent and term.shape is None)
+        self.penalised = where(lambda term: isinstance(term.shape, Smooth | Random))
+        self.is_random = where(lambda term: isinstance(term.shape, Random))
+        self._curved = [
+            (own.start, theirs) for term, own, theirs in self._terms if isinstance(term.shape, Geometric)
+        ]
+        self.decays = [own + 1 for own, _ in self._curved]
+        self.start = np.zeros(len(self.names))
+        self.start[self.decays] = [term.shape.start for term in terms if isinstance(term.shape, Geometric)]
+        self.smooth = [(term.shape, own) for term, own, _ in self._terms if isinstance(term.shape, Smooth)]
+        self.random = [(term.shape, own) for term, own, _ in self._terms if isinstance(term.shape, Random)]
+        # The parameter that multiplies each statistic.
+        self.owner = np.concatenate(
+            [
+                np.full(len(term.names), own.start)
+                if isinstance(term.shape, Geometric)
+                else np.arange(own.start, own.stop)
+                for term, own, _ in self._terms
+            ]
+            or [np.zeros(0, int)]
+        )
+
+    def eta(self, theta: np.ndarray) -> np.ndarray:
+        eta = theta[self.owner]
+        for own, theirs in self._curved:
+            eta[theirs] *= np.cumsum((-np.expm1(-theta[own + 1])) ** np.arange(theirs.stop - theirs.start))
+        return eta
+
+    def jacobian(self, theta: np.ndarray) -> np.ndarray:
+        """Differentiate eta, with a row for each statistic."""
+        jacobian = np.eye(len(theta))[self.owner]
+        for own, theirs in self._curved:
+            powers, ratio = np.arange(theirs.stop - theirs.start), -np.expm1(-theta[own + 1])
+            jacobian[theirs, own] = np.cumsum(ratio**powers)
+            jacobian[theirs, own + 1] = (
+                theta[own] * (1 - ratio) * np.cumsum(powers * ratio ** np.maximum(powers - 1, 0))
+            )
+        return jacobian
+
+    def in_theta(self, at: Derivatives, theta: np.ndarray) -> Derivatives:
+        """Turn derivatives in eta into the score and the expected information in theta."""
+        if not self._curved:
+            return at
+        jacobian = self.jacobian(theta)
+        return Derivatives(at.llf, at.score @ jacobian, jacobian.T @ at.information @ jacobian)
+
+    def units(self, largest: np.ndarray) -> np.ndarray:
+        """Turn the `largest` change in each statistic into one for each parameter, never 0."""
+        units = np.zeros(len(self.names))
+        np.maximum.at(units, self.owner, largest)
+        return np.where(units > 0, units, 1.0)
+
+    def penalty(self, random_prior: tuple[float, float] = (1.0, 1.0)) -> Penalty:
+        """Make the penalty that the smooth and random terms bring."""
+        groups = [(own, *_SMOOTH_PRIOR) for _, own in self.smooth] + [
+            (own, *random_prior) for _, own in self.random
+        ]
+        return Penalty(
+            np.zeros(len(self.names)), np.zeros(len(self.names)), tuple(groups), np.full(len(groups), 0.5)
+        )
+
+    def allows(self, theta: np.ndarray) -> bool:
+        return all(0 <= theta[decay] <= LARGEST_DECAY for decay in self.decays)
+
+    def climb(
+        self,
+        likelihood: Callable[[np.ndarray], Derivatives],
+        theta: np.ndarray,
+        free: np.ndarray,
+        penalty: Penalty | None = None,
+        tol: float = 1e-12,
+    ) -> Optimum:
+        """Maximise a `likelihood` of eta over the `free` parameters, from `theta`. The optimum has them all."""
+
+        def whole(values: np.ndarray, rest: np.ndarray) -> np.ndarray:
+            filled = rest.copy()
+            filled[free] = values
+            return filled
+
+        last: dict[bytes, Derivatives] = {}
+
+        def in_full(point: np.ndarray) -> Derivatives:
+            if point.tobytes() not in last:
+                last.clear()
+                at = self.in_theta(likelihood(self.eta(point)), point)
+                last[point.tobytes()] = at if penalty is None else penalty.added_to(at, point)
+            return last[point.tobytes()]
+
+        def evaluate(values: np.ndarray) -> Derivatives:
+            point = whole(values, theta)
+            if not self.allows(point):
+                return Derivatives(-np.inf, values, np.eye(len(values)))
+            at = in_full(point)
+            return Derivatives(at.llf, at.score[free], at.information[np.ix_(free, free)])
+
+        found = maximize(evaluate, theta[free], maxiter=200, tol=tol)
+        point = whole(found.params, theta)
+        stuck = [k for k in self.decays if free[k] and not found.converged and point[k] < 1e-3]
+        if stuck:  # the maximum is at a decay of 0
+            point[stuck] = 0
+            return self.climb(likelihood, point, free & ~np.isin(np.arange(len(free)), stuck), penalty, tol)
+        return replace(found, params=point, at=in_full(point), step=whole(found.step, np.zeros(len(theta))))
+
+    def step(self, at: Derivatives, theta: np.ndarray, free: np.ndarray) -> np.ndarray:
+        """Maximise a quadratic, with decays in their range, and each smooth curve rising or else falling."""
+        newton = free_inverse(at.information, free) @ at.score
+        if not (self.decays or self.smooth):
+            return newton
+        unit = np.eye(len(theta))[self.decays]
+        rises = []
+        for shape, own in self.smooth:
+            rises.append(np.zeros((_MONOTONE_UP_TO, len(theta))))
+            rises[-1][:, own] = np.diff(shape.basis(np.arange(_MONOTONE_UP_TO + 1.0)), axis=0)
+        steps = []
+        for signs in itertools.product((1, -1), repeat=len(rises)):
+            rows = np.vstack([unit, -unit, *(sign * rise for sign, rise in zip(signs, rises, strict=True))])
+            floors = -rows @ theta
+            floors[len(unit) : 2 * len(unit)] -= LARGEST_DECAY
+            steps.append(_projected(newton, at.information, free, rows, floors))
+        best = max(steps, key=lambda step: step @ at.score - step @ at.information @ step / 2)
+        best[self.decays] = np.clip(
+            best[self.decays], -theta[self.decays], LARGEST_DECAY - theta[self.decays]
+        )
+        return best
+
+
+def _projected(
+    step: np.ndarray, information: np.ndarray, free: np.ndarray, rows: np.ndarray, floors: np.ndarray
+) -> np.ndarray:
+    """Find the nearest step, in the metric of `information`, with ``rows @ step >= floors``.
+
+    This is Lawson and Hanson's reduction of a least-distance problem to non-negative least squares.
+    """
+    shortfall, rows = floors - rows @ step, rows[:, free]
+    if (shortfall <= 0).all():
+        return step.copy()
+    scale = unit_scale(information)[free]
+    values, vectors = linalg.eigh(information[np.ix_(free, free)] * np.outer(scale, scale))
+    root = scale[:, None] * vectors / np.sqrt(np.maximum(values, 1e-13))
+    system = np.column_stack([rows @ root, shortfall])[rows.any(axis=1)]
+    system = (system / np.linalg.norm(system[:, :-1], axis=1, keepdims=True)).T
+    target = np.eye(len(system))[-1]
+    residual = system @ optimize.nnls(system, target, maxiter=100 * system.shape[1])[0] - target
+    moved = step.copy()
+    moved[free] -= root @ residual[:-1] / residual[-1]
+    return moved

@@ -1,0 +1,129 @@
+"""The independent pieces of a model's data: a network, a transition between waves, or some blocks."""
+
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+import numpy as np
+from scipy import sparse
+
+from ..network import Network
+from ..terms import Design
+from ..terms.change import Program
+from ..terms.design import change_rows
+from ..terms.graph import Graph, empty_graph
+
+
+def ties_of(network: Network) -> np.ndarray:
+    """List a network's ties as rows of two node positions."""
+    return np.column_stack([network.source, network.target])
+
+
+def tie_matrix(ties: np.ndarray, n: int, directed: bool) -> sparse.csr_array:
+    """Mark ties in a sparse matrix with sorted rows, both ways unless `directed`."""
+    ties = ties if directed else np.concatenate([ties, ties[:, ::-1]])
+    return sparse.csr_array((np.ones(len(ties), bool), (ties[:, 0], ties[:, 1])), shape=(n, n))
+
+
+@dataclass(frozen=True)
+class Piece:
+    """Some nodes, the dyads among them that are free to vary, and the state of those dyads.
+
+    Attributes
+    ----------
+    nodes : ndarray
+        The nodes, as the design numbers them. Ties number them by their place here.
+    groups : ndarray
+        A code for each node, ascending from 0. Ties lie within groups.
+    ties : ndarray
+        The free dyads that are tied.
+    fixed : ndarray
+        Ties that are always there.
+    allowed : ndarray or None
+        The only dyads that are free, if given.
+    sign : int
+        -1 takes these dyads away from those of another piece, which is valid where dyads are independent.
+    """
+
+    design: Design
+    nodes: np.ndarray
+    groups: np.ndarray
+    ties: np.ndarray
+    fixed: np.ndarray = field(default_factory=lambda: np.zeros((0, 2), np.int64))
+    allowed: np.ndarray | None = None
+    sign: int = 1
+
+    @classmethod
+    def whole(cls, design: Design, network: Network) -> "Piece":
+        """Make the piece in which every dyad of `network` is free."""
+        return cls(design, np.arange(network.n_nodes), np.zeros(network.n_nodes, np.int64), ties_of(network))
+
+    @cached_property
+    def program(self) -> Program:
+        return self.design.program._replace(nodes=self.design.program.nodes[self.nodes])
+
+    @property
+    def n_dyads(self) -> int:
+        sizes = np.bincount(self.groups)
+        return int(sizes @ (sizes - 1)) // (1 if self.design.directed else 2)
+
+    @property
+    def n_free(self) -> int:
+        return self.n_dyads - len(self.fixed) if self.allowed is None else len(self.allowed)
+
+    @property
+    def all_ties(self) -> np.ndarray:
+        return np.concatenate([self.fixed, self.ties])
+
+    def with_ties(self, ties: np.ndarray) -> "Piece":
+        return replace(self, ties=ties.astype(np.int64))
+
+    def build(self, ties: np.ndarray, at_least: np.ndarray | int = 0) -> tuple[Graph, np.ndarray]:
+        """Make the graph of `ties`, with room for degrees of `at_least` to grow, and count its statistics."""
+        design, n = self.design, len(self.nodes)
+        graph = empty_graph(np.maximum(np.bincount(ties.ravel(), minlength=n), at_least), design.sides)
+        statistics = design.of_empty(n, self.n_dyads)
+        for start in range(0, len(ties), 2**17):  # in steps, to let Ctrl-C through
+            source, target = ties[start : start + 2**17].T
+            statistics += change_rows(graph, self.program, len(design.names), source, target, insert=True)[0][
+                0
+            ]
+        return graph, statistics
+
+    @cached_property
+    def observed(self) -> tuple[Graph, np.ndarray]:
+        """The graph in its observed state, and its statistics."""
+        return self.build(self.all_ties)
+
+
+@dataclass(frozen=True)
+class Classes:
+    """Nodes sorted into classes that lie within groups.
+
+    `members` lists the nodes class by class. Class c has ``members[starts[c]:starts[c + 1]]``, and its group
+    has the classes from ``first[c]`` up to ``last[c]``, which is not one of them.
+    """
+
+    codes: np.ndarray
+    members: np.ndarray
+    starts: np.ndarray
+    first: np.ndarray
+    last: np.ndarray
+
+    @classmethod
+    def of(cls, codes: np.ndarray, groups: np.ndarray) -> "Classes":
+        """Sort nodes by `codes`, which ascend with `groups`."""
+        members = np.argsort(codes, kind="stable")
+        starts = np.append(0, np.cumsum(np.bincount(codes)))
+        group = groups[members[starts[:-1]]]
+        return cls(
+            codes, members, starts, np.searchsorted(group, group), np.searchsorted(group, group, "right")
+        )
+
+    def pairs(self, rows: np.ndarray, lowest: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Pair each class of `rows` with those of its group from `lowest` on.
+
+        Returns the two classes of every pair, and offsets: ``offsets[k] + b`` numbers the pair (rows[k], b).
+        """
+        lengths = self.last[rows] - lowest
+        offsets = np.cumsum(lengths) - lengths - lowest
+        return np.repeat(rows, lengths), np.arange(lengths.sum()) - np.repeat(offsets, lengths), offsets

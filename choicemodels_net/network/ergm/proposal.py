@@ -1,0 +1,182 @@
+"""Where the sampler looks for a new tie.
+
+A tie is removed about as easily as it is proposed, so chains mix fastest when new ties are proposed in
+proportion to their odds: by the nodes' attributes, across two-paths, in return, and where covariates point.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy import optimize, sparse, special
+
+from ...base.jit import helper
+from ...base.random import below, uniform
+from ..terms import change as op
+from ..terms.counts import Reciprocated, pattern
+from ..terms.design import change_rows, combine_codes
+from ..terms.graph import IN, MUTUAL, OUT, Graph, holds, member, mirror, size
+from .pieces import Classes, Piece, tie_matrix
+
+CLOSING, RETURNING, LISTED, BY_CLASS = range(4)
+_MOST_PAIRS = 2**16
+_CELLS_PER_PAIR = 8
+
+
+class Proposal(NamedTuple):
+    """A mixture of four ways to pick a dyad, with `shares`.
+
+    By class: a uniform draw from `cells` names a pair of classes, whose row of `spans` gives their places in
+    `members`, and whose `chances` is the probability of each of its dyads. A node's row of `keys` has the
+    offset of its class's pairs, its class, and the pair of its own level of a many-levelled match.
+    """
+
+    shares: np.ndarray
+    first_side: int
+    second_side: int
+    cells: np.ndarray
+    spans: np.ndarray
+    chances: np.ndarray
+    members: np.ndarray
+    keys: np.ndarray
+    listed: np.ndarray
+    listed_pattern: np.ndarray
+
+
+class Proposer:
+    """Makes the proposals of one piece, which is expected to have about `n_ties` free ties."""
+
+    def __init__(self, piece: Piece, n_ties: float) -> None:
+        design, n = piece.design, len(piece.nodes)
+        classes, steps, fine = _classify(piece, int(np.clip(8 * n_ties, 4096, _MOST_PAIRS)))
+        a, b, offsets = classes.pairs(np.arange(len(classes.first)), classes.first)
+        starts, sizes = classes.starts, np.diff(classes.starts)
+        program = piece.program._replace(instructions=np.array(steps, np.int64).reshape(-1, 7))
+        ends = classes.members[starts[a]], classes.members[starts[b]]
+        self._rows = change_rows(piece.observed[0], program, len(design.names), *ends, far=True)[0]
+        self._dyads = sizes[a] * (sizes[b] - (a == b)).astype(float)
+        self._ties = float(np.clip(n_ties * (2 - design.directed), 0.5, max(self._dyads.sum() / 2, 0.5)))
+
+        spans = np.column_stack([starts[a], sizes[a], starts[b], sizes[b]])
+        members, own_pair = classes.members, np.full(n, len(a))
+        self._fine_shares = np.zeros(0)
+        if fine is not None:
+            places = np.column_stack([fine.starts[:-1] + n, np.diff(fine.starts)])
+            spans = np.vstack([spans, np.tile(places, 2)])
+            members, own_pair = np.append(members, fine.members), own_pair + fine.codes
+            self._fine_shares = (places[:, 1] - 1) / n
+
+        listed = _listed(piece)
+        used = [
+            bool(design.partner_sides),
+            any(isinstance(c, Reciprocated) for c in design.counts),
+            listed.nnz > 0,
+        ]
+        shares = (
+            np.append(np.array([1.0, 0.4, 1.0]) * used, 1.0) if piece.allowed is None else np.eye(4)[LISTED]
+        )
+        sides = next(
+            (pair for pair in design.partner_sides if MUTUAL not in pair), (OUT, IN * design.directed)
+        )
+        self._template = Proposal(
+            shares / shares.sum(),
+            *sides,
+            cells=np.zeros(0, np.uint32),
+            spans=spans.astype(np.uint32),
+            chances=np.zeros(0),
+            members=members.astype(np.uint32),
+            keys=np.column_stack([offsets[classes.codes], classes.codes, own_pair]).astype(np.uint32),
+            listed=np.column_stack(listed.nonzero()).astype(np.uint32),
+            listed_pattern=pattern(listed),
+        )
+
+    def at(self, eta: np.ndarray) -> Proposal:
+        """Weight the pairs of classes by their chance of a tie under the coefficients `eta`."""
+        logits = np.clip(self._rows @ eta, -200, 200)
+        shares = np.ones(len(logits))
+        if np.ptp(logits) > 0 and self._dyads.sum() > 1:
+            # The other terms are stood in for by the shift that gives the right number of ties.
+            shift = optimize.brentq(
+                lambda x: self._dyads @ special.expit(logits + x) - self._ties, -300, 300, xtol=0.1
+            )
+            shares = special.expit(logits + shift)
+        shares = shares * self._dyads + 1e-300
+        shares = np.append(shares / shares.sum(), self._fine_shares)
+        # One cell at least for each pair keeps every dyad within reach.
+        times = 1 + (shares * _CELLS_PER_PAIR * (len(shares) + 64)).astype(np.int64)
+        spans = self._template.spans
+        chances = np.append(times / times.sum() / spans[:, 1] / spans[:, 3], 0.0)
+        return self._template._replace(
+            cells=np.repeat(np.arange(len(times), dtype=np.uint32), times), chances=chances
+        )
+
+
+def _classify(piece: Piece, most_pairs: int) -> tuple[Classes, list[np.ndarray], Classes | None]:
+    """Cross as many attributes as `most_pairs` allows. Give their instructions, and a match that was too fine."""
+    codes, steps, fine = piece.groups, [], None
+    for step in piece.design.attribute_steps():
+        values = piece.program.nodes[:, step[op.A]]
+        finer = combine_codes(codes, values)
+        group = np.zeros(finer.max() + 1, np.int64)
+        group[finer] = piece.groups
+        if finer.max() == codes.max() or (np.bincount(group) ** 2).sum() <= most_pairs:
+            codes = finer
+            steps.append(step)
+        elif step[op.KIND] == op.MATCH and fine is None:
+            fine = Classes.of(combine_codes(piece.groups, values), piece.groups)
+    return Classes.of(codes, piece.groups), steps, fine
+
+
+def _listed(piece: Piece) -> sparse.csr_array:
+    n, pairs = len(piece.nodes), piece.allowed
+    if pairs is not None:
+        return tie_matrix(pairs, n, piece.design.directed)
+    pairs = np.column_stack(piece.design.marked(piece.nodes).nonzero())
+    return tie_matrix(pairs[piece.groups[pairs[:, 0]] == piece.groups[pairs[:, 1]]], n, piece.design.directed)
+
+
+@helper
+def propose(
+    proposal: Proposal, graph: Graph, ties: np.ndarray, n_ties: int, rng: np.ndarray
+) -> tuple[int, int]:
+    """Pick a dyad, which may be tied already. A node paired with itself means that there was none."""
+    shares, way = proposal.shares, uniform(rng)
+    if way < shares[CLOSING] + shares[RETURNING]:
+        if n_ties == 0:
+            return 0, 0
+        pick = below(rng, 2 * n_ties)
+        end = 1 if way >= shares[CLOSING] else proposal.first_side if graph.sides > 1 else pick & 1
+        i, k = np.int64(ties[np.uint64(pick >> 1), end]), np.int64(ties[np.uint64(pick >> 1), 1 - end])
+        if way >= shares[CLOSING]:
+            return i, k
+        row = mirror(graph, proposal.second_side) * graph.n + k
+        return i, member(graph, row, below(rng, size(graph, row))) if size(graph, row) else i
+    if way < 1 - shares[BY_CLASS]:
+        if len(proposal.listed) == 0:
+            return 0, 0
+        pair = np.uint64(below(rng, len(proposal.listed)))
+        return np.int64(proposal.listed[pair, 0]), np.int64(proposal.listed[pair, 1])
+    pair, spans = np.uint64(proposal.cells[np.uint64(below(rng, len(proposal.cells)))]), proposal.spans
+    i = np.int64(proposal.members[np.uint64(spans[pair, 0] + below(rng, np.int64(spans[pair, 1])))])
+    return i, np.int64(proposal.members[np.uint64(spans[pair, 2] + below(rng, np.int64(spans[pair, 3])))])
+
+
+@helper
+def chance(
+    proposal: Proposal, graph: Graph, i: int, j: int, n_ties: int, shared: np.ndarray, n_shared: int
+) -> float:
+    """Give the probability that `propose` picks this dyad, untied, among `n_ties` ties and with these partners."""
+    shares, keys, chances = proposal.shares, proposal.keys, proposal.chances
+    a, b = np.uint64(i), np.uint64(j)
+    matched = chances[keys[a, 2]] if keys[a, 2] == keys[b, 2] else 0.0
+    total = chances[np.uint64(keys[a, 0] + keys[b, 1])] + matched
+    if graph.sides == 1:
+        total += chances[np.uint64(keys[b, 0] + keys[a, 1])] + matched
+    total *= shares[BY_CLASS]
+    side = mirror(graph, proposal.second_side) * graph.n
+    for place in range(n_shared):
+        total += shares[CLOSING] / (n_ties * size(graph, side + shared[place]))
+    if shares[RETURNING] and holds(graph, j, i):
+        total += shares[RETURNING] / n_ties
+    if shares[LISTED] and op.find(proposal.listed_pattern, 0, i, j) >= 0:
+        total += shares[LISTED] * (1 if graph.sides > 1 else 2) / len(proposal.listed)
+    return total

@@ -1,0 +1,174 @@
+"""Chains on threads, run for as long as their effective sample size requires."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, Self
+
+import numpy as np
+
+from ...base.random import stream
+from ...base.threads import map_blocks, progress, thread_count
+from .chain import Chain, Target
+from .diagnostics import autocorrelation_time
+from .pieces import Piece
+from .proposal import Proposer
+
+CHAINS = 4
+PILOT = 48
+STEPS_PER_BLOCK = 2**19
+# A chain that needs more sweeps than this for an independent draw is taken not to mix.
+SLOWEST = 1500
+_DRAWS_PER_TAU = 3
+_THREADED_STEPS = 2**15
+
+
+def derived_seed(seed: int, *position: int) -> int:
+    """Give one part of a job a seed of its own."""
+    return int(stream(seed, *position)[0])
+
+
+def _most_ties(piece: Piece, typical: int, spare: int) -> int:
+    """Allow three times the typical ties, or half the way to a full graph, or `spare` for each node."""
+    halfway = (typical + piece.n_free) // 2 + int(3 * np.sqrt(piece.n_free))
+    return min(max(min(3 * typical + 100, halfway), spare * len(piece.nodes)), piece.n_free)
+
+
+class Sampler:
+    """What all runs on some pieces share. It shows progress while it is open as a context manager.
+
+    A sweep is about one proposal for each tie. A piece's typical ties are the observed ones, or `density`
+    times its dyads if that is more. A chain with far more ties than those has run away.
+    """
+
+    def __init__(
+        self, pieces: Sequence[Piece], density: float, seed: int, n_jobs: int | None, spare: int = 0
+    ) -> None:
+        self.pieces, self.seed, self.n_jobs = list(pieces), seed, thread_count(n_jobs)
+        self.weights = pieces[0].design.weights
+        ties = [max(len(piece.ties), int(density * piece.n_free)) for piece in pieces]
+        self.proposers = list(map(Proposer, pieces, ties))
+        self.sweeps = [
+            16 + max(count, min(len(piece.nodes) // 2, piece.n_free))
+            for piece, count in zip(pieces, ties, strict=True)
+        ]
+        self.observed = [
+            Chain(piece, _most_ties(piece, count, spare)) for piece, count in zip(pieces, ties, strict=True)
+        ]
+        self.typical_ties, self.n_free = sum(ties), sum(piece.n_free for piece in pieces)
+        self._streams = 0
+
+    def __enter__(self) -> Self:
+        self.bar = progress("Sampling networks", unit="proposal")
+        return self
+
+    def __exit__(self, *_: Any) -> None:
+        self.bar.close()
+
+    @property
+    def sweep(self) -> int:
+        return sum(self.sweeps)
+
+    def stream(self) -> np.ndarray:
+        self._streams += 1
+        return stream(self.seed, self._streams)
+
+    def targets(self, eta: np.ndarray) -> list[Target]:
+        energy = self.weights @ eta
+        return [Target(energy, proposer.at(eta)) for proposer in self.proposers]
+
+
+class Run:
+    """Chains at one value of the coefficients, which start where `after` stopped, or else at the data.
+
+    Attributes
+    ----------
+    draws : ndarray
+        (chains, draws, statistics + 1) after burn-in: the statistics less the observed ones, then the ties.
+    tau : float
+        The sweeps between independent draws.
+    """
+
+    def __init__(
+        self, sampler: Sampler, eta: np.ndarray, after: "Run | None" = None, chains: int = CHAINS
+    ) -> None:
+        self.sampler, self.eta, self.targets = sampler, eta, sampler.targets(eta)
+        starts = [sampler.observed] * chains if after is None else after.chains
+        self.chains: list[list[Chain]] = [[chain.clone() for chain in start] for start in starts]
+        self._rngs = [[sampler.stream() for _ in start] for start in starts]
+        self.tau: float = 6.0 if after is None else after.tau
+        self._spacing = self.tau / _DRAWS_PER_TAU
+        self._record = self.draws = np.zeros((len(starts), 0, len(eta) + 1))
+        self.ess = 0.0
+
+    @property
+    def statistics(self) -> np.ndarray:
+        """The draws of all chains, one to a row."""
+        return self.draws[..., :-1].reshape(-1, len(self.eta))
+
+    def advance(self, n_draws: int, sweeps: float) -> np.ndarray:
+        """Record `n_draws` states of every chain, `sweeps` apart. Raises `Runaway`."""
+        sampler = self.sampler
+        intervals = [max(round(sweeps * sweep), 1) for sweep in sampler.sweeps]
+        out = np.zeros((len(self.chains), len(intervals), n_draws, len(self.eta) + 1))
+
+        def walk(task: tuple[int, int, int]) -> int:
+            chain, piece, step = task
+            last = min(step + STEPS_PER_BLOCK, n_draws * intervals[piece])
+            rng, rows = self._rngs[chain][piece], out[chain, piece]
+            self.chains[chain][piece].walk(self.targets[piece], rng, step, last, intervals[piece], rows)
+            return last - step
+
+        threads = sampler.n_jobs if n_draws * max(intervals) > _THREADED_STEPS // len(self.chains) else 1
+        for step in range(0, n_draws * max(intervals), STEPS_PER_BLOCK):
+            pieces = [piece for piece, interval in enumerate(intervals) if step < n_draws * interval]
+            tasks = [(chain, piece, step) for piece in pieces for chain in range(len(self.chains))]
+            for steps in map_blocks(walk, tasks, threads):
+                sampler.bar.update(steps)
+        return out.sum(axis=1)
+
+    def extend(self, goal: float, watch: Callable[[np.ndarray], np.ndarray] | None = None) -> bool:
+        """Sample until every series that `watch` makes of the statistics is worth `goal` independent draws.
+
+        False means that the chains mix too slowly to get there.
+        """
+        while self.ess < goal:
+            have = self._record.shape[1]
+            per_tau = self.tau / self._spacing
+            need = goal * per_tau / len(self.chains)
+            need = 1.08 * (need + min(need / 3, 6 * per_tau))
+            more = int(np.clip(need - have, max(have // 8, 8), 3 * have if have else max(need, 32)))
+            self._record = np.concatenate([self._record, self.advance(more, self._spacing)], axis=1)
+            self._assess(watch)
+            if self.tau > max(SLOWEST, 1e5 / self.sampler.sweep):
+                return False
+        return True
+
+    def _assess(self, watch: Callable[[np.ndarray], np.ndarray] | None) -> None:
+        def slowest(draws: np.ndarray) -> float:
+            series = (
+                draws if watch is None else np.concatenate([watch(draws[..., :-1]), draws[..., -1:]], axis=2)
+            )
+            return float(autocorrelation_time(series).max())
+
+        length = self._record.shape[1]
+        tau = slowest(self._record[:, length // 4 :])
+        burn = min(length // 4, int(6 * tau) + 1)
+        self.draws = self._record[:, burn:]
+        tau = tau if burn == length // 4 else slowest(self.draws)
+        self.tau, self.ess = tau * self._spacing, len(self.chains) * (length - burn) / tau
+        while tau > 4 * _DRAWS_PER_TAU and self._record.shape[1] >= 128:
+            self._record, self._spacing, tau = self._record[:, ::-2][:, ::-1], 2 * self._spacing, tau / 2
+
+    def states(self, n: int, sweeps: float, etas: np.ndarray | None = None) -> Iterator[list[np.ndarray]]:
+        """Yield the free ties of every piece in `n` states, taking turns among the chains, `sweeps` apart.
+
+        With `etas`, each state is drawn at the coefficients of its own row.
+        """
+        if etas is not None:
+            self.chains = self.chains[:1]
+        for start in range(0, n, len(self.chains)):
+            if etas is not None:
+                self.targets = self.sampler.targets(etas[start])
+            self.chains = self.chains[: n - start]
+            self.advance(1, sweeps)
+            for pieces in self.chains:
+                yield [chain.free_ties for chain in pieces]

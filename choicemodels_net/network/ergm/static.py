@@ -1,0 +1,170 @@
+"""The exponential random graph model of one network."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from ...base.columns import encode_ids
+from ...base.errors import listing
+from ..network import Network, as_network
+from ..terms import Context, Design, NodeLevels, Term, build_terms, parse, read_covariates
+from ..terms.catalogue import Random
+from ..terms.context import positions
+from .model import Model
+from .pieces import Piece, ties_of
+
+MOST_RANDOM_EFFECTS = 500
+# Small blocks share a piece, so that there are about this many pieces at the most.
+_MOST_PIECES, _SMALLEST_PIECE = 32, 64
+
+
+class ERGM(Model):
+    """An exponential random graph model: a network's log-probability is linear in its statistics.
+
+    Parameters
+    ----------
+    formula : str
+        Terms from the catalogue, as R's ergm writes them: ``"edges + gwesp(0.5, fixed=TRUE)"``.
+    network : Network or networkx graph
+        The data. Weights are ignored.
+    covariates : dict, optional
+        The pair covariates that ``edgecov`` names. Each is a square array or sparse matrix in node order, a
+        square DataFrame labelled by id, or a network, whose weights (or else ones) are the values.
+    offset_coef : sequence or dict, optional
+        The coefficients of the ``offset()`` terms. ``-inf`` forbids what a term counts.
+    random_effects : bool
+        Give each node a normal effect on the log-odds of its ties (Thiemichen et al. 2016); if directed,
+        independent sender and receiver effects. At most 500 effects, fitted by ``method="bayes"``.
+    blocks : Series, dict, sequence or str, optional
+        Each node's block: by id, in node order, or as the name of an attribute. The formula then holds within
+        each block, with the same parameters in all, and ties between blocks are independent (Schweinberger and
+        Handcock 2015).
+    between : str, optional
+        The dyad-independent terms for ties between blocks, ``"edges"`` by default. Their names start with
+        ``between.``.
+
+    Examples
+    --------
+    >>> import networkx as nx
+    >>> model = ERGM("edges + nodematch('club') + gwesp(0.25, fixed=TRUE)", nx.karate_club_graph())
+    >>> results = model.fit(seed=0)
+    """
+
+    def __init__(
+        self,
+        formula: str,
+        network: Any,
+        *,
+        covariates: Mapping[str, Any] | None = None,
+        offset_coef: Any = None,
+        random_effects: bool = False,
+        blocks: Any = None,
+        between: str | None = None,
+    ) -> None:
+        self.formula, self.between, self._random_effects = formula, between, bool(random_effects)
+        self.network = network = as_network(network)
+        if network.n_nodes < 2:
+            raise ValueError("The network has fewer than two nodes, and so no dyads to model.")
+        self.covariates, self.notes = read_covariates(covariates, network), list(network.notes)
+        context = Context(network, self.covariates)
+        terms = build_terms(parse(formula), context) + (_nodal_effects(network) if random_effects else [])
+        self._designs = [Design(terms, context)]
+        self.blocks = None if blocks is None else _block_codes(blocks, context)
+        if self.blocks is None and between is not None:
+            raise ValueError("between= describes ties between blocks, so it needs blocks=.")
+        if self.blocks is not None and self.blocks.any():
+            if random_effects:
+                raise ValueError("A model cannot have both blocks and random effects. Choose one.")
+            self._designs.append(Design(build_terms(parse(between or "edges"), context), context))
+            if not self._designs[1].independent:
+                raise ValueError(
+                    "Ties between blocks are independent, so between= takes only dyad-independent terms."
+                )
+        self._set_components(["", "between."], offset_coef)
+
+    def _pieces(self, data: Network) -> list[list[Piece]]:
+        if self.blocks is None:
+            return [[Piece.whole(self._designs[0], data)]]
+        within = _block_pieces(self._designs[0], data, self.blocks)
+        return [within] + [
+            [Piece.whole(design, data), *(replace(piece, design=design, sign=-1) for piece in within)]
+            for design in self._designs[1:]
+        ]
+
+    def _assemble(self, pieces: list[list[Piece]]) -> Network:
+        ties = [piece.nodes[piece.ties] for piece in pieces[0]]
+        for (everywhere,) in pieces[1:]:
+            ends = np.asarray(self.blocks)[everywhere.ties]
+            ties.append(everywhere.ties[ends[:, 0] != ends[:, 1]])
+        return self.network.with_edges(*np.concatenate(ties).T)
+
+    def _facts(self) -> list[tuple[str, str]]:
+        network = self.network
+        facts = [
+            ("Nodes", f"{network.n_nodes:,}"),
+            (f"{'Directed' if network.directed else 'Undirected'} edges", f"{network.n_edges:,}"),
+        ]
+        return facts + ([] if self.blocks is None else [("Blocks", f"{self.blocks.max() + 1:,}")])
+
+    def _state(self) -> dict[str, Any]:
+        names = ("formula", "network", "covariates", "offset_coef", "blocks", "between")
+        return {**{name: getattr(self, name) for name in names}, "random_effects": self._random_effects}
+
+
+def _nodal_effects(network: Network) -> list[Term]:
+    kinds = {"sender": "out", "receiver": "in"} if network.directed else {"node": "both"}
+    n = network.n_nodes
+    if n * len(kinds) > MOST_RANDOM_EFFECTS:
+        raise ValueError(
+            f"The model would have {n * len(kinds):,} random effects, and the limit is {MOST_RANDOM_EFFECTS}. Use P2, or "
+            "let gwdegree or smooth_degree stand for the nodes' differences."
+        )
+    return [
+        Term(
+            [f"{name}[{k}]" for k in range(n)],
+            NodeLevels(np.arange(n), sparse.eye_array(n), ends),
+            shape=Random(name),
+        )
+        for name, ends in kinds.items()
+    ]
+
+
+def _block_codes(blocks: Any, context: Context) -> np.ndarray:
+    network = context.network
+    if isinstance(blocks, str):
+        return context.levels(blocks)[0]
+    if isinstance(blocks, Mapping):
+        blocks = pd.Series(list(blocks.values()), index=pd.Index(list(blocks), tupleize_cols=False))
+    if isinstance(blocks, pd.Series):
+        position = positions(blocks.index, network, "blocks")
+        blocks = blocks[position >= 0].set_axis(position[position >= 0]).reindex(range(network.n_nodes))
+    if not pd.api.types.is_list_like(blocks) or len(blocks) != network.n_nodes:
+        raise ValueError(
+            f"blocks needs a label for each of the {network.n_nodes:,} nodes, such as a BlockModel's res.labels."
+        )
+    (codes,), _ = encode_ids([pd.Series(blocks)], "The labels of blocks")
+    if (codes < 0).any():
+        raise ValueError(
+            f"blocks has no label for node {listing(network.nodes.index[codes < 0])}. A Series is matched by id."
+        )
+    return codes
+
+
+def _block_pieces(design: Design, network: Network, blocks: np.ndarray) -> list[Piece]:
+    """Deal the blocks, with the ties inside them, into pieces."""
+    sizes = np.bincount(blocks)
+    room = max(_SMALLEST_PIECE, network.n_nodes // _MOST_PIECES)
+    piece_of = pd.factorize((np.cumsum(sizes) - 1) // room)[0][blocks]
+    order = np.argsort(blocks, kind="stable")
+    place = np.argsort(order)
+    ties = ties_of(network)
+    ties = ties[blocks[ties[:, 0]] == blocks[ties[:, 1]]]
+    pieces = []
+    for number, nodes in enumerate(np.split(order, np.flatnonzero(np.diff(piece_of[order])) + 1)):
+        own = place[ties[piece_of[ties[:, 0]] == number]] - place[nodes[0]]
+        pieces.append(Piece(design, nodes, blocks[nodes] - blocks[nodes[0]], own))
+    return pieces
