@@ -10,6 +10,7 @@ _HOMES = {
     "load": "base.saving",
     "SeparationWarning": "base.errors",
     "Network": "network.network",
+    "GERGM": "network.weighted.gergm",
     "Graphon": "network.latent.graphon",
     "BlockModel": "network.latent.block_model",
     "ERGM": "network.ergm",
@@ -31,9 +32,10 @@ if TYPE_CHECKING:
     from .network.ergm import ERGM as ERGM
     from .network.ergm import TERGM as TERGM
     from .network.ergm import DegeneracyError as DegeneracyError
-    from .network.network import Network as Network
-    from .network.latent.graphon import Graphon as Graphon
     from .network.latent.block_model import BlockModel as BlockModel
+    from .network.latent.graphon import Graphon as Graphon
+    from .network.network import Network as Network
+    from .network.weighted.gergm import GERGM as GERGM
 
 
 def __getattr__(name: str) -> Any:

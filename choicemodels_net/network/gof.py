@@ -8,7 +8,7 @@ import pandas as pd
 
 from ..base.gof import GoodnessOfFit
 from ..base.jit import helper, kernel
-from ..base.threads import map_blocks, progress
+from ..base.threads import map_blocks
 from .network import Network
 
 # One search follows as many sources as a word has bits.
@@ -54,12 +54,7 @@ def compare_networks(
     notes = []
     if any(len(chosen) < wave.n_nodes for chosen, wave in zip(sources, waves, strict=True)):
         notes.append(f"Distances are estimated from the same {len(sources[0]):,} nodes in every network.")
-    samples = []
-    with progress("Comparing networks", unit="network") as bar:
-        for data in simulated:
-            samples.append(panels(data))
-            bar.update()
-    return GoodnessOfFit.from_samples(panels(observed), samples, notes)
+    return GoodnessOfFit.from_samples(panels(observed), map(panels, simulated), notes)
 
 
 def _add(left: pd.Series, right: pd.Series) -> pd.Series:

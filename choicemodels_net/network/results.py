@@ -46,7 +46,10 @@ class NetworkResults(Results):
     def _draw(self, n: int, seed: Seed, n_jobs: int | None) -> Iterator[Network]:
         if not isinstance(n, int | np.integer) or n < 1:
             raise ValueError(f"n, the number of networks, must be a positive integer, not {n!r}.")
-        return self._simulations(int(n), resolve_seed(seed), n_jobs)
+        with progress("Simulating", n, "network") as bar:
+            for network in self._simulations(int(n), resolve_seed(seed), n_jobs):
+                yield network
+                bar.update()
 
     def simulate(self, n: int = 1, seed: Seed = None, n_jobs: int | None = None) -> list[Network]:
         """Draw networks from the fitted model.
@@ -65,12 +68,7 @@ class NetworkResults(Results):
         list of Network
             Networks of the observed nodes.
         """
-        networks = []
-        with progress("Simulating", n, "network") as bar:
-            for network in self._draw(n, seed, n_jobs):
-                networks.append(network)
-                bar.update()
-        return networks
+        return list(self._draw(n, seed, n_jobs))
 
     def gof(self, n: int = 100, seed: Seed = None, n_jobs: int | None = None) -> GoodnessOfFit:
         """Compare the observed network with `n` simulated ones; the arguments are those of `simulate`.
@@ -89,6 +87,11 @@ class NetworkResults(Results):
         if theirs is None or (ours.directed, ours.n_edges) != (theirs.directed, theirs.n_edges):
             raise ValueError("The fits are of different networks, so their likelihoods cannot be compared.")
 
+    def _defer_covariance(self, params: pd.Series, bse: Any) -> None:
+        """Set more parameters than `__init__` had. The subclass caches `normalized_cov_params` when asked."""
+        del self.normalized_cov_params
+        self.params, self.bse = params, pd.Series(bse, index=params.index)
+
     def _network_facts(self) -> list[tuple[str, str]]:
         network = self.model.network
         kind = "Directed edges" if network.directed else "Undirected edges"
@@ -103,6 +106,10 @@ class TieResults(NetworkResults):
 
     def _probabilities(self, source: np.ndarray, target: np.ndarray) -> np.ndarray:
         raise NotImplementedError
+
+    def _ends(self, pairs: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
+        require_columns(pairs, ["source", "target"], "pairs")
+        return self.model.network.positions(pairs["source"]), self.model.network.positions(pairs["target"])
 
     def predict(self, pairs: pd.DataFrame | None = None) -> pd.Series | pd.DataFrame:
         """Return the fitted probability of a tie, which is 0 from a node to itself.
@@ -119,16 +126,18 @@ class TieResults(NetworkResults):
         """
         network = self.model.network
         if pairs is not None:
-            require_columns(pairs, ["source", "target"], "pairs")
-            source, target = network.positions(pairs["source"]), network.positions(pairs["target"])
+            source, target = self._ends(pairs)
             values = np.where(source == target, 0, self._probabilities(source, target))
             return pd.Series(values, index=pairs.index, name="probability")
         n, ids = network.n_nodes, network.nodes.index
         if n > MOST_NODES_FOR_ALL_PAIRS:
             raise ValueError(f"All pairs of {n:,} nodes take {n * n * 8 / 1e9:,.1f} GB. Pass those you need.")
         table, everyone = np.empty((n, n)), np.arange(n)
-        for rows in np.array_split(everyone, 1 + n * n // 2**17):
-            table[rows] = self._probabilities(np.repeat(rows, n), np.tile(everyone, len(rows))).reshape(-1, n)
+        with progress("Predicting", n, "node") as bar:
+            for rows in np.array_split(everyone, 1 + n * n // 2**17):
+                values = self._probabilities(np.repeat(rows, n), np.tile(everyone, len(rows)))
+                table[rows] = values.reshape(-1, n)
+                bar.update(len(rows))
         np.fill_diagonal(table, 0)
         return pd.DataFrame(table, index=ids.rename("source"), columns=ids.rename("target"), copy=False)
 

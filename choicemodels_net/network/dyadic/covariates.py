@@ -9,7 +9,6 @@ from ...base.errors import listing
 from ..network import Network
 from ..terms import Call, Context, Design, build_terms
 from ..terms.context import Covariates
-from .kernels import Classes
 
 LARGEST_TABLE = 10**9
 VALUES_PER_BLOCK = 2**19
@@ -60,8 +59,9 @@ class PairCovariates:
         n, width = int(self.kinds.max()) + 1, len(self.names)
         if n * n * width > LARGEST_TABLE:
             raise ValueError(
-                f"{width:,} covariates for all pairs of {n:,} kinds of node take {n * n * width * 8 / 1e9:,.0f} "
-                "GB. Round continuous attributes, so that more nodes are alike, or use fewer terms."
+                f"{width:,} covariates for all pairs of {n:,} kinds of node take "
+                f"{n * n * width * 8 / 1e9:,.0f} GB. Round continuous attributes, so that more nodes are "
+                "alike, or use fewer terms."
             )
         # A kind meets itself in two different nodes, if it has two.
         order = np.argsort(self.kinds, kind="stable")
@@ -75,12 +75,8 @@ class PairCovariates:
         table[lone, lone] = 0
         return table
 
-    def classes(self, sizes: np.ndarray, kinds: np.ndarray) -> Classes:
-        """Describe classes of nodes to the kernels."""
-        return Classes(sizes.astype(float), kinds, self.table, self._symmetric)
-
     @cached_property
-    def _symmetric(self) -> bool:
+    def symmetric(self) -> bool:
         """Whether both directions of each pair have the same covariates."""
         return not self._directed or np.array_equal(self.table, self.table.transpose(1, 0, 2))
 

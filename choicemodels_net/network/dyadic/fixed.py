@@ -13,7 +13,7 @@ from .likelihood import PairLikelihood
 from .precision import RELATIVE_RIDGE, RIDGE, Basis, Precision
 
 # The Newton decrements at which a fit is looked at.
-ROUGH, FINAL = 1e-4, 1e-11
+ROUGH, FINAL = 1e-4, 1e-10
 # Estimates and their variances, in units of log odds.
 Report = tuple[np.ndarray, np.ndarray]
 
@@ -116,6 +116,7 @@ def fit_to_limit(
         ahead = point.position + point.step
         rough, rough_variances = report(point)
         point, converged = ascend(start.moved, start.moved(ahead), FINAL, bar)
+    point = start.moved(point.position + point.step) if converged else point
     estimates, variances = report(point)
     # Near a maximum the variances have settled. On the way to a limit they grow as the decrement shrinks.
     unbounded = (variances > 100 * rough_variances) | ~(np.abs(variances) < 0.01 / RIDGE)

@@ -83,8 +83,8 @@ class PairLikelihood:
         if self._width > MOST_EFFECTS:
             raise ValueError(
                 f"The nodes differ so much in attributes and degrees that they have {self._width:,} distinct "
-                f"effects, which would take {self._width**2 * 8 / 1e9:,.1f} GB; the limit is {MOST_EFFECTS:,}. "
-                "Round continuous attributes, so that more nodes are alike."
+                f"effects, which would take {self._width**2 * 8 / 1e9:,.1f} GB; the limit is "
+                f"{MOST_EFFECTS:,}. Round continuous attributes, so that more nodes are alike."
             )
         self._blocks = triangle_blocks(len(first), len(self.statistics))
 
@@ -98,7 +98,8 @@ class PairLikelihood:
         return map_blocks(lambda block: function(*block, *arguments), self._blocks, self.n_jobs)
 
     def _total(self, function: Callable[..., Any], *arguments: Any) -> Any:
-        parts = self.over_blocks(function, self.covariates.classes(self.sizes, self.kinds), *arguments)
+        classes = kernels.Classes(self.sizes, self.kinds, self.covariates.table, self.covariates.symmetric)
+        parts = self.over_blocks(function, classes, *arguments)
         return reduce(lambda left, right: [a + b for a, b in zip(left, right, strict=True)], parts)
 
     def over_nodes(self, left: np.ndarray, right: np.ndarray) -> np.ndarray:

@@ -114,8 +114,8 @@ class P1Results(DyadicResults):
         # `cov` is that of the terms alone. The effects' part may be huge, so it waits until it is asked for.
         super().__init__(model, params.iloc[: len(cov)], cov, **options)
         self._terms = DyadicResults(model, self.params, cov, **options)
-        del self.normalized_cov_params
-        self.params, self.bse, self._baselines = params, pd.Series(bse, index=params.index), baselines
+        self._defer_covariance(params, bse)
+        self._baselines = baselines
 
     def _state(self) -> dict[str, Any]:
         own = {"params": self.params, "bse": self.bse.to_numpy(), "baselines": self._baselines}

@@ -1,6 +1,6 @@
 """The p2 model: a normal random effect of each node."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -79,7 +79,7 @@ class P2(DyadicModel):
         alike = "so sender and receiver effects cannot be told apart"
         if 0 < 2 * mutual == network.n_edges < network.n_dyads:
             raise ValueError(f"Every tie is returned, {alike}. Make the network with directed=False.")
-        if network.n_nodes > 2 and mutual == 0 and 2 * network.n_edges == network.n_dyads:
+        if mutual == 0 and 2 * network.n_edges == network.n_dyads:
             raise ValueError(f"Every pair has exactly one tie, {alike}. Pass receiver=False.")
 
     def _state(self) -> dict[str, Any]:
@@ -146,7 +146,7 @@ class P2(DyadicModel):
         ).warn_unless_converged()
 
     def _fit_without_effects(self, n_jobs: int | None) -> tuple[FixedPoint, np.ndarray, np.ndarray]:
-        """Find a start, the terms that separate (as they will with effects too), and the ways left to move."""
+        """Find a start, the terms that separate (with effects too), and the ways left to move."""
         likelihood = PairLikelihood(self.covariates, self.network, n_jobs, node_effects=False)
         free = self._free_terms(edges=True)
         scales = self.covariates.scales[free]
@@ -231,7 +231,7 @@ class P2Results(DyadicResults):
 
     @property
     def random_effects(self) -> pd.DataFrame:
-        """By node, the most probable effects given the ties: ``sociality``, or ``sender`` and ``receiver``."""
+        """By node, the most probable effects: ``sociality``, or ``sender`` and ``receiver``."""
         return self._by_node(self._effects)
 
     @property
@@ -279,10 +279,8 @@ class P2Results(DyadicResults):
     def _frames(self, alpha: float) -> list[pd.DataFrame]:
         return [self.summary_frame(alpha), self.random_frame(alpha)]
 
-    def _simulations(self, n: int, seed: int, n_jobs: int | None) -> Iterator[Network]:
-        rng = np.random.default_rng(seed)
-        for number in range(n):
-            yield self._draw_ties(rng.normal(size=self._effects.shape) @ self._root.T, seed, number, n_jobs)
+    def _effects_to_simulate(self, rng: np.random.Generator) -> np.ndarray:
+        return rng.normal(size=self._effects.shape) @ self._root.T
 
     def simulate(
         self, n: int = 1, seed: Seed = None, n_jobs: int | None = None, *, conditional: bool = False

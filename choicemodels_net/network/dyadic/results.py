@@ -8,15 +8,10 @@ import pandas as pd
 from scipy.special import expit, softmax
 
 from ...base.errors import SeparationWarning, listing, warn
-from ...base.random import stream
-from ...base.threads import map_blocks
 from ..network import Network
 from ..results import TieResults
-from . import kernels
-from .likelihood import number_rows, term_statistics, triangle_blocks
-
-# Nodes whose effects are this close are drawn together.
-EFFECT_BIN = 0.7
+from .draws import draw_pairs
+from .likelihood import term_statistics
 
 
 def separation_notes(params: pd.Series) -> list[str]:
@@ -72,20 +67,13 @@ class DyadicResults(TieResults):
         back = log_odds(target, source)
         return softmax([forth, forth + back + self._theta[-1], back, 0 * back], axis=0)[:2].sum(axis=0)
 
-    def _simulations(self, n: int, seed: int, n_jobs: int | None) -> Iterator[Network]:
-        return (self._draw_ties(self._effects, seed, number, n_jobs) for number in range(n))
+    def _effects_to_simulate(self, rng: np.random.Generator) -> np.ndarray:
+        return self._effects
 
-    def _draw_ties(self, effects: np.ndarray, seed: int, number: int, n_jobs: int | None) -> Network:
-        covariates, network = self.model.covariates, self.model.network
-        groups, first = number_rows(covariates.kinds, *np.floor(effects / EFFECT_BIN).T)
-        order = np.argsort(groups, kind="stable")
-        sizes = np.bincount(groups)
-        ceilings = np.maximum.reduceat(effects[order], np.cumsum(sizes) - sizes)
-        arguments = covariates.classes(sizes, covariates.kinds[first]), self._theta, ceilings, effects[order]
-        ties = map_blocks(
-            lambda block: kernels.draw(*block, *arguments, stream(seed, number, block[0])),
-            triangle_blocks(len(first), len(self._theta)),
-            n_jobs,
-        )
-        source, target = np.divmod(np.concatenate(list(ties)), network.n_nodes)
-        return network.with_edges(order[source], order[target])
+    def _simulations(self, n: int, seed: int, n_jobs: int | None) -> Iterator[Network]:
+        rng, covariates = np.random.default_rng(seed), self.model.covariates
+        design = covariates.kinds, covariates.table, covariates.symmetric, self._theta
+        for _ in range(n):
+            yield self.model.network.with_edges(
+                *draw_pairs(*design, self._effects_to_simulate(rng), rng, n_jobs)
+            )

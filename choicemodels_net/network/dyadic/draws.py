@@ -1,0 +1,61 @@
+"""Drawing networks of independent pairs, in time proportional to the ties."""
+
+from collections.abc import Callable
+
+import numpy as np
+from scipy.special import logit
+
+from ...base.random import stream
+from ...base.threads import map_blocks
+from ..network import Network
+from . import kernels
+from .likelihood import FAR, number_rows, triangle_blocks
+
+# Nodes whose effects are this close are drawn together.
+EFFECT_BIN = 0.7
+
+
+def draw_pairs(
+    kinds: np.ndarray,
+    table: np.ndarray,
+    symmetric: bool,
+    theta: np.ndarray,
+    effects: np.ndarray,
+    rng: np.random.Generator,
+    n_jobs: int | None,
+) -> tuple[np.ndarray, np.ndarray]:
+    """Draw sources and targets, for nodes of `kinds` whose covariates `table` holds."""
+    groups, first = number_rows(kinds, *np.floor(effects / EFFECT_BIN).T)
+    order, sizes, seed = np.argsort(groups, kind="stable"), np.bincount(groups), int(rng.integers(2**63))
+    ceilings = np.maximum.reduceat(effects[order], np.cumsum(sizes) - sizes)
+    classes = kernels.Classes(sizes.astype(float), kinds[first], table, symmetric)
+    arguments = classes, theta, ceilings, effects[order]
+    ties = map_blocks(
+        lambda block: kernels.draw(*block, *arguments, stream(seed, block[0])),
+        triangle_blocks(len(first), len(theta)),
+        n_jobs,
+    )
+    source, target = np.divmod(np.concatenate(list(ties)), len(kinds))
+    return order[source], order[target]
+
+
+def draw_between_groups(
+    network: Network,
+    groups: np.ndarray,
+    probabilities: np.ndarray,
+    rng: np.random.Generator,
+    n_jobs: int | None,
+    lowered: Callable[[np.ndarray, np.ndarray], np.ndarray] | None = None,
+) -> Network:
+    """Draw independent ties with the `probabilities` of their groups, or the lower ones that `lowered` gives."""
+    table = np.ascontiguousarray(np.clip(logit(probabilities), -FAR, FAR)[:, :, None])
+    effects = np.zeros((network.n_nodes, 1 + network.directed))
+    source, target = draw_pairs(
+        groups.astype(np.int64), table, False, np.array([0.0, 1, 0]), effects, rng, n_jobs
+    )
+    if lowered is not None:
+        kept = rng.random(len(source)) * probabilities[groups[source], groups[target]] < lowered(
+            source, target
+        )
+        source, target = source[kept], target[kept]
+    return network.with_edges(source, target)

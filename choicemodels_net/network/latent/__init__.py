@@ -1,0 +1,1 @@
+"""Models in which each node has a hidden block or position: block models and graphons."""

@@ -1,0 +1,117 @@
+"""Ties and pairs between blocks, which is all that a block model's likelihood needs."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+
+from ..network import Network
+from . import kernels
+
+# Rates are kept this far from 0 and 1 in the nodes' scores, so that no block is ever impossible.
+LEAST_RATE = 1e-15
+
+
+@dataclass(frozen=True)
+class Counts:
+    """Sums over ordered pairs of nodes, so that an undirected tie counts in both orders.
+
+    Attributes
+    ----------
+    sizes : ndarray
+        The nodes in each block.
+    totals : ndarray
+        Their weights, by side.
+    ties, pairs : ndarray
+        From block to block: the ties, and the pairs times both nodes' weights.
+    """
+
+    sizes: np.ndarray
+    totals: np.ndarray
+    ties: np.ndarray
+    pairs: np.ndarray
+
+    def merged(self, groups: np.ndarray) -> "Counts":
+        """Add up the blocks that `groups`, a 0/1 matrix of old by new blocks, joins."""
+        between = (groups.T @ cells @ groups for cells in (self.ties, self.pairs))
+        return Counts(self.sizes @ groups, self.totals @ groups, *between)
+
+
+class Blocking:
+    """A network prepared for passes over its nodes.
+
+    Ties are Bernoulli with a probability for each two blocks. With `degree_corrected` they are Poisson, with
+    the blocks' rate times the sender's out-degree and the receiver's in-degree (Karrer and Newman 2011).
+    """
+
+    def __init__(self, network: Network, degree_corrected: bool = False) -> None:
+        self.network, self.poisson, self.sides = network, degree_corrected, 1 + network.directed
+        rows = sparse.vstack([network.adjacency, network.adjacency.T][: self.sides], format="csr")
+        degrees = np.diff(rows.indptr).reshape(self.sides, -1).astype(float)
+        self.weights = degrees if degree_corrected else np.ones_like(degrees)
+        self.graph = kernels.Graph(rows.indptr.astype(np.int64), rows.indices.astype(np.int64), self.weights)
+        self.per_order = self.sides / 2  # how much of a dyad one ordered pair is
+        self._self_pairs = self.weights[0] * self.weights[-1]
+
+    def of_labels(self, labels: np.ndarray, count: int, ties: np.ndarray | None = None) -> Counts:
+        """Count for nodes that are each in one of `count` blocks."""
+        if ties is None:
+            cells = labels[self.network.source] * count + labels[self.network.target]
+            ties = np.bincount(cells, minlength=count**2).reshape(count, count).astype(float)
+            ties = ties if self.network.directed else ties + ties.T
+        totals = np.array([np.bincount(labels, weights, count) for weights in self.weights])
+        pairs = np.outer(totals[0], totals[-1]) - np.diag(np.bincount(labels, self._self_pairs, count))
+        return Counts(np.bincount(labels, minlength=count).astype(float), totals, ties, pairs)
+
+    def _arguments(self, counts: Counts, shares: np.ndarray, rates: np.ndarray) -> tuple:
+        rates = np.clip(rates, LEAST_RATE, None if self.poisson else 1 - LEAST_RATE)
+        pairs = -rates if self.poisson else np.log1p(-rates)
+        ties = np.log(rates) - (0 if self.poisson else pairs)
+        tables = (np.array([cells.T, cells][: self.sides]) for cells in (ties, pairs))
+        scores = kernels.Scores(np.log(np.maximum(shares, 1e-300)), *tables)
+        return self.graph, scores, (counts.totals[::-1, None] @ scores.pairs)[:, 0].copy()
+
+    def mean_field(self, memberships: np.ndarray, counts: Counts) -> tuple[Counts, float]:
+        """Do one step of variational EM on `memberships`, whose `counts` are given. Also return the entropy."""
+        # A cell without ties keeps a hundredth of one, or no node that would bring it a tie could ever move.
+        pairs = np.maximum(counts.pairs, 0.02)
+        rates = np.clip(counts.ties, 0.01, None if self.poisson else pairs - 0.01) / pairs
+        ties, entropy = kernels.mean_field(*self._arguments(counts, counts.sizes, rates), memberships)
+        totals = self.weights @ memberships
+        scaled = memberships * np.sqrt(self._self_pairs)[:, None] if self.poisson else memberships
+        pairs = np.maximum(np.outer(totals[0], totals[-1]) - scaled.T @ scaled, 0)
+        sizes = memberships.sum(axis=0) if self.poisson else totals[0]
+        return Counts(sizes, totals, ties[0] + ties[-1].T, pairs), entropy
+
+    def gibbs(
+        self,
+        labels: np.ndarray,
+        counts: Counts,
+        shares: np.ndarray,
+        rates: np.ndarray,
+        rng: np.random.Generator,
+    ) -> tuple[Counts, float]:
+        """Draw new `labels`, whose `counts` are given, in place. Also return an estimate of their entropy."""
+        state = rng.integers(2**64, size=1, dtype=np.uint64)
+        ties, entropy = kernels.gibbs(*self._arguments(counts, shares, rates), labels, state)
+        return self.of_labels(labels, len(shares), ties[0] + ties[-1].T), entropy
+
+    def dyads(self, cells: np.ndarray) -> np.ndarray:
+        """Turn counts of ordered pairs into counts of dyads."""
+        return cells if self.network.directed else cells - np.diag(np.diag(cells)) / 2
+
+    def draw_rates(self, counts: Counts, rng: np.random.Generator) -> np.ndarray:
+        """Draw the blocks' rates given the `counts`, under a prior worth half a tie at the overall rate."""
+        ties, pairs = self.dyads(counts.ties), self.dyads(counts.pairs)
+        overall = (ties.sum() + 0.5) / (pairs.sum() + 1)
+        if self.poisson:
+            rates = rng.gamma(ties + 0.5) / (pairs + 0.5 / overall)
+        else:
+            prior = np.array([overall, 1 - overall]) * 0.5 / min(overall, 1 - overall)
+            rates = rng.beta(ties + prior[0], pairs - ties + prior[1])
+        return rates if self.network.directed else np.triu(rates) + np.triu(rates, 1).T
+
+    def llf(self, counts: Counts) -> float:
+        """Return the log-likelihood of the ties given the blocks, at the best rates."""
+        of_weights = np.log(np.maximum(self.weights, 1)).ravel() @ self.weights.ravel() if self.poisson else 0
+        return self.per_order * kernels.cell_llfs(counts.ties, counts.pairs, self.poisson).sum() + of_weights

@@ -1,0 +1,196 @@
+"""The search for blocks: variational EM from spectral starts, then splits and merges judged by ICL."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from scipy.special import xlogy
+
+from ...base.threads import map_blocks
+from . import kernels
+from .counts import Blocking, Counts
+from .spectral import Embedding, cluster
+
+# The most passes, and the gain relative to the bound at which they stop.
+EXPLORE, REFINE, POLISH = (15, 1e-5), (60, 1e-6), (1000, 1e-9)
+# A network of fewer nodes plus edges gets more starts, and no threads.
+SMALL = 20_000
+MOST_ROUNDS = 20
+
+
+@dataclass
+class Candidate:
+    """Memberships on their way up the variational bound."""
+
+    memberships: np.ndarray
+    counts: Counts
+    bound: float = -np.inf
+    icl: float = -np.inf
+    gain: float = np.inf
+
+    @property
+    def n_blocks(self) -> int:
+        """The number of blocks."""
+        return len(self.counts.sizes)
+
+
+class Search:
+    """Find the best `n_blocks` blocks, or without that the number, up to `most`, with the highest ICL.
+
+    Attributes
+    ----------
+    icls : dict
+        The highest ICL that was reached with each number of blocks.
+    """
+
+    def __init__(
+        self,
+        blocking: Blocking,
+        n_blocks: int | None,
+        most: int,
+        rng: np.random.Generator,
+        n_jobs: int | None,
+        bar: Any,
+    ) -> None:
+        self._blocking, self._network, self._rng, self._bar = blocking, blocking.network, rng, bar
+        self._fixed, self._most = n_blocks, n_blocks or min(most, self._network.n_nodes)
+        self._small = self._network.n_nodes + self._network.n_edges < SMALL
+        self._n_jobs = 1 if self._small else n_jobs
+        self._embedding = Embedding(self._network, n_blocks or 16, self._most, rng)
+        self._best: Candidate | None = None
+        self.icls: dict[int, float] = {}
+
+    def _complete_llf(self, counts: Counts) -> float:
+        return self._blocking.llf(counts) + xlogy(counts.sizes, counts.sizes / self._network.n_nodes).sum()
+
+    def _penalty(self, count: int) -> float:
+        """ICL's penalty (Daudin, Picard and Robin 2008)."""
+        rates = count**2 if self._network.directed else count * (count + 1) / 2
+        return (rates * np.log(self._network.n_dyads) + (count - 1) * np.log(self._network.n_nodes)) / 2
+
+    def _from_labels(self, labels: np.ndarray, count: int) -> Candidate:
+        return Candidate(np.eye(count)[labels], self._blocking.of_labels(labels, count))
+
+    def _step(self, candidate: Candidate) -> None:
+        candidate.counts, entropy = self._blocking.mean_field(candidate.memberships, candidate.counts)
+        llf = self._complete_llf(candidate.counts)
+        candidate.gain, candidate.bound = abs(llf + entropy - candidate.bound), llf + entropy
+        candidate.icl = llf - self._penalty(candidate.n_blocks)
+
+    def _climb(self, candidates: list[Candidate], passes: int, tolerance: float) -> bool:
+        """Advance the candidates a pass at a time, which lets Ctrl-C through. Return whether all settled."""
+        for _ in range(passes):
+            list(map_blocks(self._step, candidates, self._n_jobs))
+            self._bar.update(len(candidates))
+            candidates = [one for one in candidates if one.gain > tolerance * (1 - one.bound)]
+            if not candidates:
+                break
+        return not candidates
+
+    def _merge_path(self, counts: Counts) -> Iterator[tuple[np.ndarray, Counts]]:
+        """Merge the two blocks that cost least, again and again. Yield the matrix that joins, and the counts."""
+        groups = np.eye(len(counts.sizes))
+        while True:
+            yield groups, counts
+            if len(sizes := counts.sizes) == 1:
+                return
+            own, joint = xlogy(sizes, sizes), xlogy(sizes[:, None] + sizes, sizes[:, None] + sizes)
+            gains = self._blocking.per_order * kernels.merge_gains(
+                counts.ties, counts.pairs, self._blocking.poisson
+            )
+            a, b = np.unravel_index(np.argmax(gains + joint - own[:, None] - own), gains.shape)
+            step = np.eye(len(sizes))
+            step[b, a] = 1
+            step = np.delete(step, b, axis=1)
+            groups, counts = groups @ step, counts.merged(step)
+
+    def _reduced(self, candidate: Candidate, offsets: tuple[int, ...]) -> list[Candidate]:
+        """Merge down to the number of blocks that is asked for, or to the best one plus each of `offsets`."""
+        path, icls = {}, {}
+        for groups, counts in self._merge_path(candidate.counts):
+            path[count := len(counts.sizes)] = groups, counts
+            if count <= self._most:
+                icls[count] = self._complete_llf(counts) - self._penalty(count)
+                if self._fixed or count < max(icls, key=icls.__getitem__) - 2:
+                    break
+        wanted = {max(icls, key=icls.__getitem__) + offset for offset in offsets} & set(icls)
+        return [Candidate(candidate.memberships @ path[k][0], path[k][1]) for k in sorted(wanted)]
+
+    def _consider(self, starts: list[Candidate], offsets: tuple[int, ...]) -> bool:
+        """Climb from the starts, merge and climb again. Return whether that beat the best so far."""
+        self._climb(starts, *(REFINE if self._small else EXPLORE))
+        candidates = [one for start in starts for one in self._reduced(start, offsets)]
+        starts.clear()
+        self._climb(candidates, *REFINE)
+        for one in candidates:
+            self.icls[one.n_blocks] = max(one.icl, self.icls.get(one.n_blocks, -np.inf))
+
+        def merit(one: Candidate | None) -> float:
+            return -np.inf if one is None else one.bound if self._fixed else one.icl
+
+        winner, before = max(candidates, key=merit), merit(self._best)
+        self._best = winner if merit(winner) > before else self._best
+        return merit(winner) > before + 0.01 + 1e-5 * abs(merit(winner))
+
+    def _starts(self) -> list[Candidate]:
+        guess, n = self._fixed or self._embedding.n_signals, self._network.n_nodes
+        counts = [guess, guess + guess // 2 + 1]
+        if self._small:
+            counts += [guess, guess + 1, guess + 2, 2 * guess + 3]
+        starts = []
+        for number, count in enumerate(np.minimum(counts, n).tolist()):
+            on_sphere = self._blocking.poisson or number < 2
+            points = self._embedding.coordinates(guess if number < 3 else count, on_sphere)
+            starts.append(self._from_labels(cluster(points, count, self._rng), count))
+        return starts
+
+    def _splits(self, labels: np.ndarray, count: int) -> list[Candidate]:
+        """Halve every block: along its main spectral direction, by its inner ties, and by degree."""
+        sizes = np.maximum(np.bincount(labels, minlength=count), 1)
+
+        def standardised(values: np.ndarray) -> np.ndarray:
+            values = values - (np.bincount(labels, values, count) / sizes)[labels]
+            return values / (np.sqrt(np.bincount(labels, values**2, count)) + 1e-12)[labels]
+
+        points = self._embedding.coordinates(count + 2, self._blocking.poisson)
+        along = np.zeros(len(labels))
+        for block in np.unique(labels):
+            inside = points[labels == block] - points[labels == block].mean(axis=0)
+            along[labels == block] = inside @ np.linalg.eigh(inside.T @ inside)[1][:, -1]
+        source, target = self._network.source, self._network.target
+        within = labels[source] == labels[target]
+        inner = sparse.csr_array(
+            (np.ones(within.sum()), (source[within], target[within])), (len(labels),) * 2
+        )
+        inner = inner + inner.T
+        degrees, mixed = inner.sum(axis=1), self._rng.normal(size=len(labels))
+        for _ in range(40):
+            mixed = standardised(mixed + 2 * (inner @ mixed) / (degrees + degrees.mean() + 1e-9))
+        scores = [along, mixed, *([] if self._blocking.poisson else [standardised(self._network.degree)])]
+        halves = [score > 0 for score in scores]
+        if (
+            self._small and count <= 10
+        ):  # one block at a time, since halving all may upset those that are right
+            return [self._from_labels(2 * labels + half, 2 * count) for half in halves] + [
+                self._from_labels(np.where(half & (labels == block), count, labels), count + 1)
+                for half in halves
+                for block in range(count if count > 1 else 0)
+            ]
+        return [self._from_labels(2 * labels + half, 2 * count) for half in halves]
+
+    def run(self) -> tuple[Candidate, bool]:
+        """Return the best candidate, and whether its variational EM converged."""
+        if not self._fixed:
+            self._consider([self._from_labels(np.zeros(self._network.n_nodes, np.int64), 1)], (0,))
+        self._consider(self._starts(), (-1, 0, 1))
+        for _ in range(MOST_ROUNDS):
+            assert self._best is not None
+            splits = self._splits(self._best.memberships.argmax(axis=1), self._best.n_blocks)
+            if not self._consider(splits, (0,)):
+                break
+        assert self._best is not None
+        converged = self._climb([self._best], *POLISH)
+        self.icls[self._best.n_blocks] = self._best.icl
+        return self._best, converged

@@ -1,0 +1,1 @@
+"""The generalised ERGM, for networks with a real weight on every pair."""

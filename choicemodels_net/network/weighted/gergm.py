@@ -1,0 +1,329 @@
+"""The generalised exponential random graph model."""
+
+from collections.abc import Iterator, Mapping
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+from scipy.linalg import block_diag
+
+from ...base.errors import listing, unknown_name, warn
+from ...base.gof import GoodnessOfFit
+from ...base.newton import invert
+from ...base.plotting import axes_for
+from ...base.random import Seed, resolve_seed, stream
+from ...base.results import Results
+from ...base.saving import Savable
+from ...base.threads import progress
+from ..dyadic.covariates import PairCovariates
+from ..dyadic.precision import blas_threads
+from ..network import Network
+from ..results import NetworkResults, network_to_model
+from ..terms import parse, read_covariates
+from .estimation import BURN_IN, Chain, Simulator, log_normaliser, maximize_likelihood
+from .likelihood import CAUCHY, NORMAL, Likelihood
+from .terms import is_structural, kinds_for, read_terms, structure_of
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+FAMILIES = {"gaussian": NORMAL, "lognormal": NORMAL, "cauchy": CAUCHY, "logcauchy": CAUCHY}
+MOST_NODES, MOST_NODES_WITHOUT_STRUCTURE = 1_000, 3_000
+
+
+class GERGM(Savable):
+    """The generalised ERGM, for a real weight on every pair (Desmarais and Cranmer 2012; Wilson et al. 2017).
+
+    A regression on the covariates, the marginal model, maps each weight through its distribution function
+    to a value x in [0, 1]. The values have a density proportional to ``exp(theta @ h(x))``, where each
+    structural statistic in h is a sum of products of values.
+
+    Parameters
+    ----------
+    formula : str
+        Covariates are dyad-independent ERGM terms; the intercept, ``edges``, is always included. Structural
+        terms are ``mutual``, ``ostar(2)``, ``istar(2)``, ``twopath``, ``ttriple`` and ``ctriple`` if directed,
+        ``kstar(2)`` and ``triangle`` if not, and ``total``, the sum of the values. With ``alpha=0.8``, a
+        statistic is raised to that power, which steadies the model.
+    network : Network or networkx graph
+        A weighted network of up to 1,000 nodes. A pair without an edge has weight 0.
+    family : {"gaussian", "lognormal", "cauchy", "logcauchy"}
+        The marginal distribution. Under the log families, coefficients are on the scale of log weights.
+    center : bool
+        Whether statistics multiply x - 1/2 instead of x. They then measure dependence alone, where the
+        published ones also shift all values, and so compete with the intercept and the marginal's shape.
+    covariates : dict, optional
+        The matrices or networks that ``edgecov`` terms name, as for `ERGM`.
+    """
+
+    def __init__(
+        self,
+        formula: str,
+        network: Any,
+        family: str = "gaussian",
+        *,
+        center: bool = False,
+        covariates: Mapping[str, Any] | None = None,
+    ) -> None:
+        if family not in FAMILIES:
+            raise unknown_name("family", family, FAMILIES)
+        self.formula, self.network, self.family, self.center = (
+            formula,
+            network_to_model(network),
+            family,
+            bool(center),
+        )
+        calls = [call for call in parse(formula) if call.text != "edges"]
+        self._powers = read_terms([call for call in calls if is_structural(call)], self.network, self.center)
+        self._check_network()
+        self._matrices = read_covariates(covariates, self.network)
+        pairs = PairCovariates(
+            [call for call in calls if not is_structural(call)], self.network, self._matrices
+        )
+        self._structure = structure = structure_of(self._powers, self.network, self.center)
+        design = np.column_stack(
+            [np.ones(len(structure.source)), pairs.rows(structure.source, structure.target)]
+        )
+        self._names = ["edges", *pairs.names]
+        # The fit sees orthogonal covariates and standardised responses, so that units do not matter.
+        basis, self._triangle = self._orthogonalise(design)
+        responses = self._transformed(self.network)
+        self._least_squares = basis.T @ responses / len(basis)
+        self._offsets = basis @ self._least_squares
+        self._unit = float(np.sqrt(np.mean((responses - self._offsets) ** 2)))
+        if self._unit <= 1e-12 * np.abs(responses).max():
+            raise ValueError(
+                "The weights are all equal, or the covariates fit them exactly, so nothing is left to model."
+            )
+        self._likelihood = Likelihood(structure, FAMILIES[family], basis)
+
+    def _check_network(self) -> None:
+        network = self.network
+        if network.weights is None or not network.n_edges:
+            raise ValueError(
+                "GERGM needs edges with weights: Network(edges, weight=...). For ties alone, use ERGM."
+            )
+        if network.n_nodes > (most := MOST_NODES if self._powers else MOST_NODES_WITHOUT_STRUCTURE):
+            raise ValueError(
+                f"GERGM visits every pair, so this model takes up to {most:,} nodes, not {network.n_nodes:,}. "
+                "Fit a part of the network, or model its ties with ERGM."
+            )
+        if self.family.startswith("log") and (count := network.n_dyads - (network.weights > 0).sum()):
+            raise ValueError(
+                f"The {self.family} family needs a positive weight on every pair, and {count:,} pairs have "
+                "none. Transform the weights, or use family='gaussian' or 'cauchy'."
+            )
+
+    def _orthogonalise(self, design: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        if len(design) < (count := design.shape[1] + 1 + len(self._powers)):
+            raise ValueError(
+                f"The model has {count} parameters, but the network has only {len(design)} pairs."
+            )
+        basis, triangle = np.linalg.qr(design)
+        if (tied := np.abs(np.diag(triangle)) <= 1e-10 * np.linalg.norm(design, axis=0)).any():
+            raise ValueError(
+                f"{listing(np.array(self._names)[tied])}: constant over all pairs, or collinear with earlier "
+                "terms. Remove a term."
+            )
+        return basis * np.sqrt(len(design)), triangle / np.sqrt(len(design))
+
+    def _transformed(self, network: Network) -> np.ndarray:
+        """Return every pair's weight, or its log."""
+        table = np.zeros((network.n_nodes,) * 2)
+        table[network.source, network.target] = network.weights
+        weights = table[self._structure.source, self._structure.target]
+        return np.log(weights) if self.family.startswith("log") else weights
+
+    def _responses(self, network: Network) -> np.ndarray:
+        return ((self._transformed(network) - self._offsets) / self._unit)[None]
+
+    def _network_of(self, responses: np.ndarray) -> Network:
+        weights = self._offsets + self._unit * responses
+        weights = np.exp(np.clip(weights, -700, 700)) if self.family.startswith("log") else weights
+        return self.network.with_edges(self._structure.source, self._structure.target, weights)
+
+    def _state(self) -> dict[str, Any]:
+        settings = {"family": self.family, "center": self.center, "covariates": self._matrices}
+        return {"formula": self.formula, "network": self.network, **settings}
+
+    def _advice(self) -> str:
+        shape = "Check that the family suits the weights, or transform them."
+        if self.center:
+            return f"{shape} Otherwise remove a term."
+        return f"Try center=True, or down-weight stars and triads, as in ttriple(alpha=0.5). {shape}"
+
+    def fit(self, seed: Seed = None, n_jobs: int | None = None) -> "GERGMResults":
+        """Maximise the likelihood: exactly in the marginal model, and by Monte Carlo in the structural terms.
+
+        Parameters
+        ----------
+        seed : int or Generator, optional
+            Makes the fit repeatable, whatever the number of threads.
+        n_jobs : int, optional
+            Threads, of which up to 4 are used; all cores by default.
+
+        Raises
+        ------
+        DegeneracyError
+            If no stable model reproduces the observed statistics.
+        """
+        seed, observed, notes = resolve_seed(seed), self._responses(self.network), []
+        if (absent := self.network.n_dyads - self.network.n_edges) > self.network.n_dyads / 4:
+            share = absent / self.network.n_dyads
+            notes.append(
+                f"{share:.0%} of the pairs have weight 0, which no continuous marginal describes. Consider ERGM."
+            )
+            warn(notes[0])
+        with blas_threads(0, 1), progress("Fitting", unit="sweep") as bar:
+            theta = np.zeros(len(self._powers))
+            marginal = self._likelihood.profile(theta, np.zeros(len(self._names) + 1), observed)
+            beta, information, trace, thin, mc_error = marginal.params, marginal.at.information, None, 1, 0.0
+            if self._powers and marginal.converged:
+                simulator = Simulator(self._likelihood, observed, seed, n_jobs, bar)
+                theta, beta, sample = maximize_likelihood(simulator, beta, self._advice())
+                information = np.cov(sample.gradients.reshape(-1, len(theta) + len(beta)).T)
+                trace, thin, mc_error = (
+                    sample.gradients[:, :, : len(theta)],
+                    simulator.thin,
+                    sample.size**-0.5,
+                )
+                notes.append(f"The Monte Carlo error is about {mc_error:.2f} standard errors.")
+            elif not marginal.converged:
+                raise ValueError(
+                    f"The {self.family} regression has no maximum, as when half of the weights are equal. "
+                    "Use another family."
+                )
+        scale = self._unit * np.exp(beta[-1])
+        coefficients = np.linalg.solve(self._triangle, self._least_squares + self._unit * beta[:-1])
+        jacobian = block_diag(np.eye(len(theta)), self._unit * np.linalg.inv(self._triangle), scale)
+        jacobian = np.roll(jacobian, -len(theta), axis=0)
+        return GERGMResults(
+            self,
+            pd.Series([*coefficients, scale, *theta], index=[*self._names, "scale", *self._powers]),
+            jacobian @ invert(information) @ jacobian.T,
+            beta=beta,
+            trace=trace,
+            thin=thin,
+            seed=seed,
+            mc_error=mc_error,
+            nobs=self.network.n_dyads,
+            notes=[*notes, *self.network.notes],
+        )
+
+
+class GERGMResults(NetworkResults):
+    """A fitted `GERGM`.
+
+    `params` holds the marginal regression, its ``scale``, and the structural terms. `llf` is simulated when
+    first asked for.
+
+    Attributes
+    ----------
+    mc_error : float
+        The Monte Carlo error of the estimates, in standard errors.
+    """
+
+    title = "Generalised exponential random graph model"
+
+    def __init__(
+        self,
+        model: GERGM,
+        *estimates: Any,
+        beta: np.ndarray,
+        trace: np.ndarray | None,
+        thin: int,
+        seed: int,
+        mc_error: float,
+        **options: Any,
+    ) -> None:
+        super().__init__(model, *estimates, **options)
+        self._beta, self._trace, self._thin, self._seed, self.mc_error = beta, trace, thin, seed, mc_error
+        self._theta = self.params.to_numpy()[len(beta) :].copy()
+
+    def _state(self) -> dict[str, Any]:
+        own = {name: getattr(self, f"_{name}") for name in ("beta", "trace", "thin", "seed")}
+        return {**super()._state(), **own, "mc_error": self.mc_error}
+
+    def _compute_llf(self) -> float:
+        model, observed = self.model, self.model._responses(self.model.network)
+        llf = model._likelihood.evaluate(self._theta, self._beta, observed)[0][0] - self.nobs * np.log(
+            model._unit
+        )
+        if model.family.startswith("log"):
+            llf -= np.log(model.network.weights).sum()
+        if len(self._theta):
+            with blas_threads(0, 1), progress("Log-likelihood", unit="sweep") as bar:
+                simulator = Simulator(model._likelihood, observed, self._seed + 1, None, bar)
+                simulator.thin = self._thin
+                llf -= log_normaliser(simulator, self._theta, self._beta)
+        return float(llf)
+
+    def _check_comparable(self, other: Results) -> None:
+        if not isinstance(other, GERGMResults) or not np.array_equal(
+            self.model.network.weights, other.model.network.weights
+        ):
+            raise ValueError("A GERGM's likelihood can be compared only with another's of the same weights.")
+        super()._check_comparable(other)
+
+    def _facts(self) -> list[tuple[str, str]]:
+        statistics = "centred" if self.model.center else "uncentred"
+        return [*super()._facts(), ("Marginal family", self.model.family), ("Statistics", statistics)]
+
+    def _frames(self, alpha: float) -> list[pd.DataFrame]:
+        table, count = self.summary_frame(alpha), len(self._beta)
+        parts = [table.iloc[:count].rename_axis("marginal"), table.iloc[count:].rename_axis("structural")]
+        return [part for part in parts if len(part)]
+
+    def _simulations(self, n: int, seed: int, n_jobs: int | None) -> Iterator[Network]:
+        model, likelihood = self.model, self.model._likelihood
+        start = likelihood.values(self._beta, model._responses(model.network))[0]
+        chain = Chain(likelihood.structure, self._theta, start, stream(seed))
+        next(chain.states(1, BURN_IN * self._thin))
+        for values in chain.states(n, 5 * self._thin if len(self._theta) else 1):
+            yield model._network_of(likelihood.responses(self._beta, values))
+
+    def gof(self, n: int = 100, seed: Seed = None, n_jobs: int | None = None) -> GoodnessOfFit:
+        """Compare the observed network with `n` simulated ones; the arguments are those of `simulate`.
+
+        Returns
+        -------
+        GoodnessOfFit
+            Quantiles of the weights and of each node's mean weight, on the regression's scale, and every
+            structural statistic, centred, whether the model has it or not.
+        """
+        model, levels = self.model, np.array([0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95])
+        names = kinds_for(model.network)
+        structure = structure_of(dict.fromkeys(names, 1), model.network, center=True)
+        every = Likelihood(structure, FAMILIES[model.family], model._likelihood.design)
+        ends = {"out": structure.source, "in": structure.target}
+        if not model.network.directed:
+            ends = {"node": np.append(structure.source, structure.target)}
+
+        def panels(network: Network) -> dict[str, pd.Series]:
+            weights = model._transformed(network)
+            series = {"weights": weights}
+            for side, nodes in ends.items():
+                means = np.bincount(nodes, np.resize(weights, len(nodes))) / (network.n_nodes - 1)
+                series[f"mean {side} weights"] = means
+            label = "log weight" if model.family.startswith("log") else "weight"
+            found = {
+                f"quantile of {name}": pd.Series(np.quantile(values, levels), levels, name=label)
+                for name, values in series.items()
+            }
+            statistics = every.statistics(every.values(self._beta, model._responses(network)))[0][0]
+            return {**found, "centred statistics": pd.Series(statistics, names)}
+
+        return GoodnessOfFit.from_samples(panels(model.network), map(panels, self._draw(n, seed, n_jobs)))
+
+    def plot_trace(self, ax: Any = None) -> "Figure":
+        """Draw each structural statistic along the chains of the last sample, and its observed value."""
+        if self._trace is None:
+            raise ValueError("The model has no structural terms, so it was fitted exactly and has no trace.")
+        model = self.model
+        observed = model._likelihood.evaluate(self._theta, self._beta, model._responses(model.network))[1][0]
+        figure, axes = axes_for(ax, len(self._theta))
+        for term, (name, panel) in enumerate(zip(model._powers, np.ravel(axes), strict=True)):
+            panel.plot(self._trace[:, :, term].T, linewidth=0.5, alpha=0.7)
+            panel.axhline(observed[term], color="k")
+            panel.set(xlabel="Draw", title=name)
+        return figure
