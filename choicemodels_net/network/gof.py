@@ -88,7 +88,7 @@ def shared_partners(network: Network, n_jobs: int | None = None) -> np.ndarray:
     # Each edge marks the longer of its two lists and walks the shorter, so a hub costs no more than a leaf.
     out = _rows(network)
     into = _rows(network.with_edges(network.target, network.source)) if network.directed else out
-    counts = []
+    counts: list[np.ndarray] = []
     source, target = network.source, network.target
     source_longer = np.diff(out[0])[source] >= np.diff(into[0])[target]
     order = np.flatnonzero(~source_longer)

@@ -2,6 +2,7 @@
 
 import copy
 import sys
+import unicodedata
 from functools import cached_property
 from typing import Any, Self
 
@@ -9,8 +10,8 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from ..base.columns import as_numbers, drop_empty_rows, encode_ids, require_columns
-from ..base.errors import import_extra, listing, unknown_name
+from ..base.columns import as_numbers, drop_empty_rows, encode_ids, is_text, require_columns
+from ..base.errors import import_extra, listing, unknown_name, warn
 from ..base.saving import Savable
 
 _COMBINE = ("sum", "mean", "max", "min")
@@ -96,7 +97,7 @@ class Network(Savable):
         if not self.directed:
             source, target = np.minimum(source, target), np.maximum(source, target)
         keep = source != target
-        counts = {"Loops dropped": len(keep) - np.count_nonzero(keep)}
+        counts = {"Loops dropped": int((~keep).sum())}
         keys = (source * self.n_nodes + target)[keep]
         if weights is not None:
             weights = np.asarray(weights, dtype=float)[keep]
@@ -105,7 +106,7 @@ class Network(Savable):
             keys, weights = self._merge(keys, weights, combine)
             counts["Repeated edges merged"] = listed - len(keys)
         if weights is not None:
-            counts["Edges of weight 0 dropped"] = np.count_nonzero(weights == 0)
+            counts["Edges of weight 0 dropped"] = int((weights == 0).sum())
             keys, weights = keys[weights != 0], weights[weights != 0]
         self.source, self.target = np.divmod(keys, max(self.n_nodes, 1))
         self.weights = weights
@@ -266,6 +267,10 @@ def _read_tables(
                 "rows, and list isolates in nodes=."
             )
     weights = None if weight is None else _read_weights(edges[weight], weight, "row")
+    if weight is None:
+        _check_no_zeros(edges.drop(columns=[source, target]))
+    if is_text(ids) and table is None:
+        _warn_of_lookalikes(ids)
     if table is None:
         return pd.DataFrame(index=ids.rename("node")), codes, weights
     listed = codes.pop()
@@ -283,6 +288,31 @@ def _read_tables(
         )
     position = np.argsort(listed)
     return table.set_axis(ids[listed].rename("node")), [position[code] for code in codes], weights
+
+
+def _check_no_zeros(columns: pd.DataFrame) -> None:
+    """Refuse a table that lists absent ties too, as a stacked adjacency matrix does."""
+    for name, column in columns.items():
+        if str(name).strip().lower() == "weight" and column.isin([0]).any():
+            raise ValueError(
+                f"Some rows of edges have {name!r} 0. Pass weight={name!r} if those are no ties, or drop "
+                "that column if every row is one."
+            )
+
+
+def _warn_of_lookalikes(ids: pd.Index) -> None:
+    """Point out ids that may be one node typed in two ways. They may as well be two, as with hashes."""
+    texts = [text for text in ids.tolist() if isinstance(text, str)]
+    keys = pd.Index(
+        [unicodedata.normalize("NFKC", text).casefold().rstrip(".") for text in texts], dtype=object
+    )
+    if not keys.is_unique:
+        twins = np.flatnonzero(keys == keys[keys.duplicated()][0])
+        warn(
+            f"The node ids {listing(texts[twin] for twin in twins)} differ only in letter case, the "
+            "encoding of a letter or a final period, and count as different nodes. If they are one, spell "
+            "them alike."
+        )
 
 
 def _node_table(nodes: Any) -> pd.DataFrame:

@@ -1,5 +1,7 @@
 """The parameters that p1 reports, and their covariance."""
 
+from typing import Any
+
 import numpy as np
 
 from .fixed import FixedPoint
@@ -25,19 +27,16 @@ class Contrasts:
         names = np.array([*likelihood.covariates.names, "mutual"], dtype=object)[point.free[1:]]
         if self._sides == 1:
             self.names = [*names, *(f"sociality{node}" for node in range(1, n + 1))]
-            rows = [(entry, 0, 0) for entry in range(terms + n)]
+            parts: list[tuple[Any, ...]] = [(np.arange(terms + n), 0, 0)]
         else:
             order = np.argsort(names != "mutual", kind="stable")
             self.names = ["edges", *names[order]]
-            rows = [
-                (entries[baselines[0], 0], entries[baselines[1], 1], 1),
-                *((term, 0, 0) for term in order),
-            ]
+            parts = [([entries[baselines[0], 0]], entries[baselines[1], 1], 1), (order, 0, 0)]
             for side, (name, baseline) in enumerate(zip(("sender", "receiver"), baselines, strict=True)):
                 others = np.delete(np.arange(n), baseline)
-                self.names += [f"{name}{node + 1}" for node in others]
-                rows += [(entry, entries[baseline, side], -1) for entry in entries[others, side]]
-        self._first, self._second, self._sign = np.array(rows).T
+                self.names += [f"{name}{node}" for node in (others + 1).tolist()]
+                parts.append((entries[others, side], entries[baseline, side], -1))
+        self._first, self._second, self._sign = np.hstack([np.broadcast_arrays(*part) for part in parts])
         self._slopes = self._combine(np.vstack([np.eye(terms), slopes]))
         self.values = self._combine(np.append(point.theta[point.free], point.effects[self._classes]))
         self.scales = np.append(likelihood.covariates.scales[point.free], np.ones(entries.size))[self._first]

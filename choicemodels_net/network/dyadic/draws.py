@@ -31,7 +31,7 @@ def draw_pairs(
     classes = kernels.Classes(sizes.astype(float), kinds[first], table, symmetric)
     arguments = classes, theta, ceilings, effects[order]
     ties = map_blocks(
-        lambda block: kernels.draw(*block, *arguments, stream(seed, block[0])),
+        lambda block: kernels.draw(block[0], block[1], *arguments, stream(seed, block[0])),
         triangle_blocks(len(first), len(theta)),
         n_jobs,
     )
@@ -47,7 +47,7 @@ def draw_between_groups(
     n_jobs: int | None,
     lowered: Callable[[np.ndarray, np.ndarray], np.ndarray] | None = None,
 ) -> Network:
-    """Draw independent ties with the `probabilities` of their groups, or the lower ones that `lowered` gives."""
+    """Draw ties with the `probabilities` of their groups, or the lower ones that `lowered` gives."""
     table = np.ascontiguousarray(np.clip(logit(probabilities), -FAR, FAR)[:, :, None])
     effects = np.zeros((network.n_nodes, 1 + network.directed))
     source, target = draw_pairs(

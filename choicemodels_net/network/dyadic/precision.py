@@ -5,13 +5,13 @@ splits into contrasts within classes, which are independent, and a matrix I + M 
 are never factorised: smooth covariates leave M a few large eigenvalues, and a series covers the rest.
 """
 
-from functools import cache
 from typing import Any
 
 import numpy as np
 from scipy.linalg import blas, cho_factor, cho_solve, lapack
-from threadpoolctl import ThreadpoolController
+from threadpoolctl import threadpool_limits
 
+from ...base.store import single_threaded_blas
 from ...base.threads import thread_count
 from . import kernels
 from .likelihood import Moments, PairLikelihood
@@ -28,10 +28,7 @@ RELATIVE_RIDGE = 1e-13
 
 def blas_threads(size: int, n_jobs: int | None) -> Any:
     """Limit the threads of linear algebra. On small matrices, more than one only wait for each other."""
-    return _libraries().limit(limits=thread_count(n_jobs) if size > LARGEST_DENSE else 1, user_api="blas")
-
-
-_libraries = cache(ThreadpoolController)
+    return threadpool_limits(thread_count(n_jobs), "blas") if size > LARGEST_DENSE else single_threaded_blas()
 
 
 class Basis:

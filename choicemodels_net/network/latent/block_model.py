@@ -10,10 +10,10 @@ from scipy.special import betaincinv
 
 from ...base.random import Seed
 from ...base.saving import Savable
+from ...base.store import single_threaded_blas
 from ...base.threads import progress
 from ..dyadic.draws import draw_between_groups
 from ..dyadic.likelihood import number_rows
-from ..dyadic.precision import blas_threads
 from ..network import Network
 from ..results import network_to_model
 from .counts import Blocking, Counts
@@ -75,7 +75,7 @@ class BlockModel(Savable):
             Threads; all cores by default.
         """
         rng, blocking = np.random.default_rng(seed), Blocking(self.network, self.degree_corrected)
-        with blas_threads(0, 1), progress("Searching for blocks", unit="pass") as bar:
+        with single_threaded_blas(), progress("Searching for blocks", unit="pass") as bar:
             search = Search(blocking, self.n_blocks, self.max_blocks, rng, n_jobs, bar)
             best, converged = search.run()
             order = np.argsort(-best.counts.sizes.round(6), kind="stable")

@@ -63,7 +63,9 @@ class Blocking:
         pairs = np.outer(totals[0], totals[-1]) - np.diag(np.bincount(labels, self._self_pairs, count))
         return Counts(np.bincount(labels, minlength=count).astype(float), totals, ties, pairs)
 
-    def _arguments(self, counts: Counts, shares: np.ndarray, rates: np.ndarray) -> tuple:
+    def _arguments(
+        self, counts: Counts, shares: np.ndarray, rates: np.ndarray
+    ) -> tuple[kernels.Graph, kernels.Scores, np.ndarray]:
         rates = np.clip(rates, LEAST_RATE, None if self.poisson else 1 - LEAST_RATE)
         pairs = -rates if self.poisson else np.log1p(-rates)
         ties = np.log(rates) - (0 if self.poisson else pairs)
@@ -72,7 +74,7 @@ class Blocking:
         return self.graph, scores, (counts.totals[::-1, None] @ scores.pairs)[:, 0].copy()
 
     def mean_field(self, memberships: np.ndarray, counts: Counts) -> tuple[Counts, float]:
-        """Do one step of variational EM on `memberships`, whose `counts` are given. Also return the entropy."""
+        """Take a step of variational EM on `memberships`, given their `counts`. Return new ones and the entropy."""
         # A cell without ties keeps a hundredth of one, or no node that would bring it a tie could ever move.
         pairs = np.maximum(counts.pairs, 0.02)
         rates = np.clip(counts.ties, 0.01, None if self.poisson else pairs - 0.01) / pairs

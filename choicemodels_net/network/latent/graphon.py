@@ -9,9 +9,9 @@ import pandas as pd
 from ...base.errors import unknown_name
 from ...base.random import Seed
 from ...base.saving import Savable
+from ...base.store import single_threaded_blas
 from ...base.threads import progress
 from ..dyadic.draws import draw_between_groups
-from ..dyadic.precision import blas_threads
 from ..network import Network
 from ..results import network_to_model
 from .counts import Blocking
@@ -68,8 +68,8 @@ class Graphon(Savable):
             raise unknown_name("method", method, METHODS)
         if not 0 < network.n_edges < network.n_dyads:
             raise ValueError(
-                f"The network is {'complete' if network.n_edges else 'empty'}, so its graphon is the constant "
-                f"{network.density:.0f} and its nodes have no positions. P0 describes it."
+                f"The network is {'complete' if network.n_edges else 'empty'}, so its graphon is "
+                f"the constant {network.density:.0f} and its nodes have no positions. P0 describes it."
             )
         if method == "auto":
             method = (
@@ -78,7 +78,7 @@ class Graphon(Savable):
                 else "histogram"
             )
         blocking, smooth = Blocking(network), method == "smooth"
-        with blas_threads(0, 1), progress("Placing the nodes", unit="pass") as bar:
+        with single_threaded_blas(), progress("Placing the nodes", unit="pass") as bar:
             surface = Spline if smooth else Steps
             chains = [
                 Chain(blocking, surface(blocking), order, rng, bar) for order in starting_orders(network, rng)

@@ -74,7 +74,7 @@ def _odds(
 def mean_field(
     graph: Graph, scores: Scores, field: np.ndarray, memberships: np.ndarray
 ) -> tuple[np.ndarray, float]:
-    """Update the `memberships` in turn, which never lowers the variational bound. Also return their entropy."""
+    """Update the `memberships` in turn, which never lowers the bound. Also return their entropy."""
     (n, count), sides = memberships.shape, len(field)
     near, earlier, odds = np.zeros((sides, count)), np.zeros((sides, count)), np.zeros(count)
     ties, entropy = np.zeros((sides, count, count)), 0.0
@@ -106,7 +106,7 @@ def mean_field(
 def gibbs(
     graph: Graph, scores: Scores, field: np.ndarray, labels: np.ndarray, state: np.ndarray
 ) -> tuple[np.ndarray, float]:
-    """Draw the `labels` in turn. Also return minus the log probability of the draws, an estimate of entropy."""
+    """Draw the `labels` in turn. Also return minus the draws' log probability, to estimate entropy."""
     n, (sides, count) = len(labels), field.shape
     near, earlier, odds = np.zeros((sides, count)), np.zeros((sides, count)), np.zeros(count)
     ties, entropy = np.zeros((sides, count, count)), 0.0

@@ -27,7 +27,7 @@ class Draws:
 
 
 def starting_orders(network: Network, rng: np.random.Generator) -> list[np.ndarray]:
-    """Give scores that may sort the nodes: degree, the second spectral coordinate, and paths through clusters."""
+    """Give scores to sort the nodes by: degree, a spectral coordinate, and paths through clusters."""
     embedding = Embedding(network, 8, 16, rng)
     dimensions = min(max(embedding.n_signals, 2), network.n_nodes)
     scores = [network.degree.astype(float), embedding.coordinates(2, on_sphere=True)[:, 1]]

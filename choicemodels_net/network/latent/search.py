@@ -90,7 +90,7 @@ class Search:
         return not candidates
 
     def _merge_path(self, counts: Counts) -> Iterator[tuple[np.ndarray, Counts]]:
-        """Merge the two blocks that cost least, again and again. Yield the matrix that joins, and the counts."""
+        """Keep merging the two blocks that cost least. Yield the matrix that joins, and the counts."""
         groups = np.eye(len(counts.sizes))
         while True:
             yield groups, counts

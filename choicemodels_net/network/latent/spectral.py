@@ -19,7 +19,7 @@ def _orthonormal(vectors: np.ndarray) -> np.ndarray:
 
 
 class Embedding:
-    """The leading singular vectors of the adjacency matrix, scaled by regularised degrees (Qin and Rohe 2013).
+    """The leading singular vectors of the adjacency matrix, scaled by regularised degrees.
 
     Attributes
     ----------
@@ -46,7 +46,7 @@ class Embedding:
         self.n_signals = int(np.clip((self._values > noise).sum(), 1, most))
 
     def _iterate(self, matrix: sparse.csr_array, width: int, rng: np.random.Generator) -> None:
-        """Run subspace iteration. Lanczos would spend its time on the crowded singular values of the noise."""
+        """Run subspace iteration. Lanczos would spend its time on the noise's crowded singular values."""
         fresh = rng.standard_normal((matrix.shape[0], width - self._right.shape[1]), dtype=np.float32)
         right = _orthonormal(np.hstack([self._right, fresh]))
         transposed = sparse.csr_array(matrix.T) if self._directed else matrix

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 from scipy.linalg import eigh
 
+from ...base.newton import invert
 from ...base.random import stream
 from ...base.threads import map_blocks
 from ..ergm.component import DegeneracyError
@@ -21,7 +22,7 @@ from .likelihood import Likelihood
 
 CHAINS, BURN_IN = 4, 20
 VALUES_PER_BLOCK = 2**18
-# Effective sample sizes: while searching, and for the last step, whose error is 1 / sqrt(size) standard errors.
+# Effective sample sizes: while searching, and for the last step, which errs by size^-1/2 standard errors.
 ROUGH_SIZE, FINAL_SIZE = 150, 1600
 MOST_STEPS, MOST_SETBACKS, MOST_THINNING = 60, 6, 8
 # Chains with a longer autocorrelation time are thinned more.
@@ -197,6 +198,26 @@ def maximize_likelihood(
         f"No stable model of this form reproduces the network's statistics: the estimates run off, or the "
         f"simulated values jump between all low and all high. {advice}"
     )
+
+
+def covariance_of(simulator: Simulator, theta: np.ndarray, beta: np.ndarray, sample: Sample) -> np.ndarray:
+    """Return the covariance of (theta, beta): the inverse information, and the next order for beta.
+
+    The best beta bends as theta moves. Where theta is poorly known, that is much of beta's error.
+    """
+    count = len(theta)
+    covariance = invert(np.cov(sample.gradients.reshape(-1, count + len(beta)).T))
+    root = np.linalg.cholesky(covariance[:count, :count])
+    # Nearly all of the bend lies along the axis that moves the intercept, so that is made one of the axes.
+    axes = root @ np.linalg.qr(np.linalg.solve(root, covariance[:count, count : count + 1]), "complete")[0]
+    for move in np.sqrt(3) * axes.T:  # the points of a three-point Gauss-Hermite rule
+        ends = [
+            simulator.likelihood.profile(end, beta, simulator.observed).params
+            for end in (theta + move, theta - move)
+        ]
+        bend = np.mean(ends, axis=0) - beta
+        covariance[count:, count:] += np.outer(bend, bend) / 3
+    return covariance
 
 
 def log_normaliser(simulator: Simulator, theta: np.ndarray, beta: np.ndarray) -> float:

@@ -14,13 +14,13 @@ from ...base.plotting import axes_for
 from ...base.random import Seed, resolve_seed, stream
 from ...base.results import Results
 from ...base.saving import Savable
+from ...base.store import single_threaded_blas
 from ...base.threads import progress
 from ..dyadic.covariates import PairCovariates
-from ..dyadic.precision import blas_threads
 from ..network import Network
 from ..results import NetworkResults, network_to_model
 from ..terms import parse, read_covariates
-from .estimation import BURN_IN, Chain, Simulator, log_normaliser, maximize_likelihood
+from .estimation import BURN_IN, Chain, Simulator, covariance_of, log_normaliser, maximize_likelihood
 from .likelihood import CAUCHY, NORMAL, Likelihood
 from .terms import is_structural, kinds_for, read_terms, structure_of
 
@@ -42,9 +42,9 @@ class GERGM(Savable):
     ----------
     formula : str
         Covariates are dyad-independent ERGM terms; the intercept, ``edges``, is always included. Structural
-        terms are ``mutual``, ``ostar(2)``, ``istar(2)``, ``twopath``, ``ttriple`` and ``ctriple`` if directed,
-        ``kstar(2)`` and ``triangle`` if not, and ``total``, the sum of the values. With ``alpha=0.8``, a
-        statistic is raised to that power, which steadies the model.
+        terms are ``mutual``, ``ostar(2)``, ``istar(2)``, ``twopath``, ``ttriple`` and ``ctriple`` if
+        directed, ``kstar(2)`` and ``triangle`` if not, and ``total``, the sum of the values. With
+        ``alpha=0.8``, a statistic is raised to that power, which steadies the model.
     network : Network or networkx graph
         A weighted network of up to 1,000 nodes. A pair without an edge has weight 0.
     family : {"gaussian", "lognormal", "cauchy", "logcauchy"}
@@ -105,7 +105,7 @@ class GERGM(Savable):
             )
         if network.n_nodes > (most := MOST_NODES if self._powers else MOST_NODES_WITHOUT_STRUCTURE):
             raise ValueError(
-                f"GERGM visits every pair, so this model takes up to {most:,} nodes, not {network.n_nodes:,}. "
+                f"GERGM visits every pair, so it takes up to {most:,} nodes, not {network.n_nodes:,}. "
                 "Fit a part of the network, or model its ties with ERGM."
             )
         if self.family.startswith("log") and (count := network.n_dyads - (network.weights > 0).sum()):
@@ -171,17 +171,18 @@ class GERGM(Savable):
         if (absent := self.network.n_dyads - self.network.n_edges) > self.network.n_dyads / 4:
             share = absent / self.network.n_dyads
             notes.append(
-                f"{share:.0%} of the pairs have weight 0, which no continuous marginal describes. Consider ERGM."
+                f"{share:.0%} of the pairs have weight 0, which no continuous marginal fits. Consider ERGM."
             )
             warn(notes[0])
-        with blas_threads(0, 1), progress("Fitting", unit="sweep") as bar:
+        with single_threaded_blas(), progress("Fitting", unit="sweep") as bar:
             theta = np.zeros(len(self._powers))
             marginal = self._likelihood.profile(theta, np.zeros(len(self._names) + 1), observed)
-            beta, information, trace, thin, mc_error = marginal.params, marginal.at.information, None, 1, 0.0
+            beta, covariance = marginal.params, invert(marginal.at.information)
+            trace, thin, mc_error = None, 1, 0.0
             if self._powers and marginal.converged:
                 simulator = Simulator(self._likelihood, observed, seed, n_jobs, bar)
                 theta, beta, sample = maximize_likelihood(simulator, beta, self._advice())
-                information = np.cov(sample.gradients.reshape(-1, len(theta) + len(beta)).T)
+                covariance = covariance_of(simulator, theta, beta, sample)
                 trace, thin, mc_error = (
                     sample.gradients[:, :, : len(theta)],
                     simulator.thin,
@@ -200,7 +201,7 @@ class GERGM(Savable):
         return GERGMResults(
             self,
             pd.Series([*coefficients, scale, *theta], index=[*self._names, "scale", *self._powers]),
-            jacobian @ invert(information) @ jacobian.T,
+            jacobian @ covariance @ jacobian.T,
             beta=beta,
             trace=trace,
             thin=thin,
@@ -252,7 +253,7 @@ class GERGMResults(NetworkResults):
         if model.family.startswith("log"):
             llf -= np.log(model.network.weights).sum()
         if len(self._theta):
-            with blas_threads(0, 1), progress("Log-likelihood", unit="sweep") as bar:
+            with single_threaded_blas(), progress("Log-likelihood", unit="sweep") as bar:
                 simulator = Simulator(model._likelihood, observed, self._seed + 1, None, bar)
                 simulator.thin = self._thin
                 llf -= log_normaliser(simulator, self._theta, self._beta)

@@ -37,7 +37,7 @@ def _shared(table: np.ndarray, side: int, i: int, other_side: int, j: int) -> fl
 
 @helper
 def _slopes(structure: Structure, pair: int, table: np.ndarray, sums: np.ndarray, slopes: np.ndarray) -> None:
-    """Find each term's slope in one value. `table` holds the values and their transpose, with `sums` by row."""
+    """Find each term's slope in one value. `table` has the values and their transpose, `sums` its rows'."""
     i, j = structure.source[pair], structure.target[pair]
     own, back = table[0, i, j], table[0, j, i]
     for term in range(len(slopes)):

@@ -12,7 +12,7 @@ from . import kernels
 
 
 class Kind(NamedTuple):
-    """A structural term: its kernel, how many values it multiplies, and whether it is for directed networks."""
+    """A structural term: its kernel, how many values it multiplies, and whether it needs direction."""
 
     code: int
     order: int

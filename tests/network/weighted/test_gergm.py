@@ -134,7 +134,7 @@ def test_recovers_known_parameters_with_honest_errors():
         ("mutual + ostar(2)", True, {"mutual": 1, "ostar2": 1}, [3, 0.1], True),
     ]
     z = []
-    for (formula, directed, powers, theta, center), seed in itertools.product(cases, range(6)):
+    for seed, (formula, directed, powers, theta, center) in enumerate(cases * 6):
         network = simulate(16 if directed else 22, directed, powers, theta, seed, center)
         res = cmn.GERGM(f"absdiff('age') + {formula}", network, center=center).fit(seed, n_jobs=1)
         z += ((res.params - [1, 0.5, 2, *theta]) / res.bse).tolist()

@@ -1,0 +1,144 @@
+"""Time the p models, block models, graphons and GERGM: `python networks.py [peers] [sizes]`.
+
+RSCRIPT names an Rscript with lme4, glmmTMB and fixest, ERGM_RSCRIPT one with ergm, PEER_PYTHON a Python with
+NEMtropy and sparsebm, and GRAPH_TOOL_PYTHON one with graph-tool. Our times include building the model and
+all standard errors, with compiled code cached. The peers' leave out building their tables of pairs.
+"""
+
+import os
+import subprocess
+import sys
+import tempfile
+import warnings
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from measure import measure, print_table
+from network_data import FORMULA, adjusted_rand, band_network, p2_network, planted_blocks, weighted_network
+
+import choicemodels_net as cmn
+
+HERE = Path(__file__).parent
+FITS = {
+    "P1, degrees only": lambda network: cmn.P1("1", network).fit(),
+    "P1": lambda network: cmn.P1(FORMULA, network).fit(),
+    "P1, no reciprocity": lambda network: cmn.P1(FORMULA, network, reciprocity=False).fit(),
+    "P2": lambda network: cmn.P2(FORMULA, network).fit(),
+    "P2, no reciprocity or correlation": lambda network: cmn.P2(
+        FORMULA, network, reciprocity=False, correlated=False
+    ).fit(),
+    "BlockModel": lambda network: cmn.BlockModel(network).fit(),
+    "BlockModel, 20 blocks given": lambda network: cmn.BlockModel(network, 20).fit(),
+    "BlockModel, degree-corrected": lambda network: cmn.BlockModel(network, degree_corrected=True).fit(),
+    "Graphon": lambda network: cmn.Graphon(network).fit(),
+    "GERGM": lambda network: cmn.GERGM("absdiff('age') + mutual + ttriple(alpha=0.5)", network).fit(seed=0),
+}
+
+
+def prepare(job, network):
+    warnings.simplefilter("ignore", cmn.SeparationWarning)
+    small = weighted_network(8, True, {}, []) if job == "GERGM" else p2_network(30, network.directed)[0]
+    FITS[job](small)  # loads the compiled code
+    return lambda: FITS[job](network)
+
+
+def run_peer(peer, network):
+    programs = {
+        "ergm": "ERGM_RSCRIPT",
+        "NEMtropy": "PEER_PYTHON",
+        "sparsebm": "PEER_PYTHON",
+        "graph-tool": "GRAPH_TOOL_PYTHON",
+    }
+    variable = programs.get(peer, "RSCRIPT")
+    in_r = variable.endswith("RSCRIPT")
+    with tempfile.TemporaryDirectory() as folder:
+        network.edges.to_csv(f"{folder}/edges.csv", index=False)
+        network.nodes.to_csv(f"{folder}/nodes.csv")
+        program = os.environ.get(variable, "Rscript" if in_r else sys.executable)
+        command = [program, HERE / f"networks_peers.{'R' if in_r else 'py'}", peer, folder]
+        output = subprocess.run(command, capture_output=True, text=True, check=True).stdout
+        seconds, peak, coefficient = map(float, output.split()[-3:])
+        return seconds, peak, coefficient if in_r else np.load(f"{folder}/answer.npy")
+
+
+def peer_rows():
+    crossed = p2_network(200, True, degree=20, mutual=0)[0]
+    blocks, labels = planted_blocks(5000, 20)
+    jobs = [
+        ("P1, degrees only", p2_network(5000, False, degree=50)[0], ["NEMtropy"]),
+        ("P1", p2_network(200, False, degree=40)[0], ["ergm"]),
+        ("P1, no reciprocity", p2_network(2000, True, degree=20, mutual=0)[0], ["fixest"]),
+        ("P2, no reciprocity or correlation", crossed, ["lme4", "glmmTMB"]),
+        ("BlockModel", blocks, ["graph-tool"]),
+        ("BlockModel, 20 blocks given", blocks, ["sparsebm"]),
+    ]
+    for job, network, peers in jobs:
+        ours = measure(prepare, job, network, repeats=2)
+        for peer in peers:
+            seconds, peak, answer = run_peer(peer, network)
+            if job.startswith("BlockModel"):
+                scores = (adjusted_rand(labels, found) for found in (ours.value.labels, answer))
+                accuracy = "ARI {:.3f} against {:.3f}".format(*scores)
+            else:
+                own = ours.value.params if peer == "NEMtropy" else ours.value.params["nodematch.group"]
+                accuracy = f"estimates differ by {np.max(np.abs(own - answer)):.0e}"
+            times = f"{ours.seconds:.3g} s, {ours.peak_mb:.0f} MB", f"{peer}: {seconds:.3g} s, {peak:.0f} MB"
+            yield job, f"{network.n_nodes:,}", *times, f"{seconds / ours.seconds:.1f}", accuracy
+
+
+def size_rows():
+    def row(job, kind, network, describe):
+        ours = measure(prepare, job, network)
+        size = f"{network.n_nodes:,}", f"{network.n_edges:,}"
+        return job, kind, *size, f"{ours.seconds:.2f}", f"{ours.peak_mb:.0f}", describe(ours.value)
+
+    def distance(truth):
+        return lambda res: f"largest z {((res.params - pd.Series(truth)) / res.bse).abs().max():.1f}"
+
+    for n, directed, continuous in [
+        (500, True, True),
+        (5000, False, True),
+        (5000, True, True),
+        (5000, True, False),
+        (50_000, True, False),
+    ]:
+        network = p2_network(n, directed, continuous=continuous)[0]
+        kind = f"{'' if directed else 'un'}directed, {'continuous' if continuous else 'discrete'} age"
+        for job in ("P1", "P2"):
+            yield row(job, kind, network, distance({"mutual": 1, "nodematch.group": 1, "absdiff.age": -0.5}))
+    for job, n, directed, spread in [
+        ("BlockModel", 10_000, False, 0),
+        ("BlockModel", 100_000, False, 0),
+        ("BlockModel, degree-corrected", 100_000, True, 0.7),
+    ]:
+        network, labels = planted_blocks(n, 20, directed, spread)
+        yield row(
+            job,
+            f"{'' if directed else 'un'}directed, 20 planted blocks",
+            network,
+            lambda res, labels=labels: f"{res.n_blocks} blocks, ARI {adjusted_rand(labels, res.labels):.3f}",
+        )
+    for n in (1000, 10_000, 100_000):
+        network, probability = band_network(n)
+        pairs = pd.DataFrame(
+            np.random.default_rng(0).integers(n, size=(10_000, 2)), columns=["source", "target"]
+        )
+        truth = probability(pairs["source"], pairs["target"]) * (pairs["source"] != pairs["target"])
+
+        def explained(res, pairs=pairs, truth=truth):
+            return f"{res.method}, R² {1 - np.mean((res.predict(pairs) - truth) ** 2) / truth.var():.2f}"
+
+        yield row("Graphon", "undirected, a band", network, explained)
+    for n in (30, 100):
+        network = weighted_network(n, True, {"mutual": 1, "ttriple": 0.5}, [3, -3])
+        truth = {"edges": 1, "absdiff.age": 0.5, "scale": 2, "mutual": 3, "ttriple": -3}
+        yield row("GERGM", "directed, mutual and triples", network, distance(truth))
+
+
+if __name__ == "__main__":
+    parts = sys.argv[1:] or ["peers", "sizes"]
+    if "peers" in parts:
+        print_table(["Job", "Nodes", "Ours", "Peer", "Ratio", "Accuracy"], peer_rows())
+    if "sizes" in parts:
+        print_table(["Job", "Network", "Nodes", "Edges", "Seconds", "Peak MB", "Accuracy"], size_rows())
