@@ -7,6 +7,17 @@ __version__ = "0.1.0"
 
 # A name is imported on first use, so that a script pays only for the models that it runs.
 _HOMES = {
+    "EventLog": "events.log",
+    "ConditionalLogit": "choice.conditional",
+    "DemixedLogit": "choice.demixed",
+    "Mode": "choice.mode",
+    "ChoiceResults": "choice.results",
+    "MixtureResults": "choice.results",
+    "Uniform": "sampling.designs",
+    "Stratified": "sampling.designs",
+    "Importance": "sampling.designs",
+    "Adaptive": "sampling.designs",
+    "Presampled": "sampling.designs",
     "load": "base.saving",
     "SeparationWarning": "base.errors",
     "Network": "network.network",
@@ -26,6 +37,12 @@ __all__ = sorted(_HOMES)
 if TYPE_CHECKING:
     from .base.errors import SeparationWarning as SeparationWarning
     from .base.saving import load as load
+    from .choice.conditional import ConditionalLogit as ConditionalLogit
+    from .choice.demixed import DemixedLogit as DemixedLogit
+    from .choice.mode import Mode as Mode
+    from .choice.results import ChoiceResults as ChoiceResults
+    from .choice.results import MixtureResults as MixtureResults
+    from .events.log import EventLog as EventLog
     from .network.dyadic.p0 import P0 as P0
     from .network.dyadic.p1 import P1 as P1
     from .network.dyadic.p2 import P2 as P2
@@ -36,6 +53,11 @@ if TYPE_CHECKING:
     from .network.latent.graphon import Graphon as Graphon
     from .network.network import Network as Network
     from .network.weighted.gergm import GERGM as GERGM
+    from .sampling.designs import Adaptive as Adaptive
+    from .sampling.designs import Importance as Importance
+    from .sampling.designs import Presampled as Presampled
+    from .sampling.designs import Stratified as Stratified
+    from .sampling.designs import Uniform as Uniform
 
 
 def __getattr__(name: str) -> Any:

@@ -88,7 +88,9 @@ def own_covariance(
             column, centered, choice = x[term], tile[term], first
             while starts[choice] < end:
                 chosen, score = column[starts[choice]], scores[choice, term]
-                for row in range(np.uint64(max(starts[choice], begin)), np.uint64(min(starts[choice + 1], end))):
+                for row in range(
+                    np.uint64(max(starts[choice], begin)), np.uint64(min(starts[choice + 1], end))
+                ):
                     centered[row - np.uint64(begin)] = root[row] * (column[row] - chosen + score)
                 choice += 1
         for i in range(0, len(x), 2):

@@ -67,8 +67,12 @@ def check_spellings(distinct: Sequence[Any] | pd.Index, what: str) -> None:
         raise ValueError(f"{what} include the blank {seen['']!r}. Make blanks missing values, or fill them.")
 
 
-def encode_ids(columns: Sequence[Any], what: str) -> tuple[list[np.ndarray], pd.Index]:
+def encode_ids(
+    columns: Sequence[Any], what: str, separate: bool = False
+) -> tuple[list[np.ndarray], pd.Index]:
     """Number the ids in several columns together, in sorted order where they can be sorted.
+
+    Columns of `separate` sets, such as users and items, may be numbers in one and text in another.
 
     Returns
     -------
@@ -84,7 +88,11 @@ def encode_ids(columns: Sequence[Any], what: str) -> tuple[list[np.ndarray], pd.
         filled = [ids.astype(object) for ids in filled]
     ids = filled[0].append(filled[1:]).unique()
     if is_text(ids):
-        check_spellings(ids.tolist(), what)
+        texts = [value for value in ids if isinstance(value, str)] if separate else None
+        for spellings in (
+            [ids.tolist()] if texts is None else [texts, *(own.tolist() for own in distinct[1:])]
+        ):
+            check_spellings(spellings, what)
         ids = ids.infer_objects()
     try:
         ids = ids.sort_values()

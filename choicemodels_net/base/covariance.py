@@ -6,7 +6,9 @@ import numpy as np
 from scipy import sparse
 
 
-def sum_by_group(scores: np.ndarray, groups: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def sum_by_group(
+    scores: np.ndarray, groups: np.ndarray, weights: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
     """Sum weighted scores within groups. Return the groups that occur, and their sums."""
     present, codes = np.unique(groups, return_inverse=True)
     members = sparse.csc_array((weights, codes, np.arange(len(codes) + 1)), (len(present), len(codes)))

@@ -45,7 +45,9 @@ def restrict(at: Derivatives, free: np.ndarray) -> Derivatives:
     if free.all():
         return at
     kept = np.ix_(free, free)
-    return Derivatives(at.llf, at.score[free], at.information[kept], None if at.noise is None else at.noise[kept])
+    return Derivatives(
+        at.llf, at.score[free], at.information[kept], None if at.noise is None else at.noise[kept]
+    )
 
 
 def collinear_terms(information: np.ndarray) -> np.ndarray:
@@ -65,7 +67,7 @@ def pilot_start(pilot: Evaluate, start: np.ndarray, sizes: np.ndarray) -> np.nda
     return maximize(penalized, start, maxiter=30, tol=1e-2).params
 
 
-def anchored_step(full: Evaluate, pilot: Evaluate, start: np.ndarray) -> tuple[Optimum, bool]:
+def anchored_step(full: Evaluate, pilot: Evaluate, start: np.ndarray, nobs: float) -> tuple[Optimum, bool]:
     """Maximise the full likelihood's quadratic at `start` plus what the pilot knows of the higher terms.
 
     Also tell whether those terms mattered so little that another pass would move the result by a
@@ -85,7 +87,9 @@ def anchored_step(full: Evaluate, pilot: Evaluate, start: np.ndarray) -> tuple[O
     optimum = maximize(surrogate, start, maxiter=6, tol=1e-6)
     bend = optimum.params - start - ascent_step(anchor)
     representative = np.abs(np.diag(curvature)) < 0.3 * np.diag(anchor.information)
-    return optimum, bool(optimum.converged and representative.all() and bend @ anchor.information @ bend < 0.1)
+    # The pilot of a larger log is larger too, and knows the bend better.
+    is_slight = bend @ anchor.information @ bend < min(max(0.1, 3e-7 * nobs), 4)
+    return optimum, bool(optimum.converged and representative.all() and is_slight)
 
 
 def find_maximum(
@@ -104,7 +108,7 @@ def find_maximum(
     iterations = 0
     sampled = full(start).noise is not None
     if pilot is not None and maxiter > 0:
-        optimum, settled = anchored_step(full, pilot, start)
+        optimum, settled = anchored_step(full, pilot, start, nobs)
         if sampled and settled:
             return Estimate(optimum.params, optimum.at, 1, True, *regular)
         if full(optimum.params).llf > full(start).llf:

@@ -57,7 +57,9 @@ def disjoint_derivatives(batch: Batch, params: np.ndarray) -> Derivatives:
     prior = np.exp(log_prior)
     chosen = np.array([block.weights.sum() for block in batch.blocks])
     llf = sum(batch.weights[own] @ log_prior[mode, own] for mode, own in enumerate(batch.members))
-    parts.append(Derivatives(llf, (chosen - prior @ batch.weights)[1:], share_information(prior, batch.weights)))
+    parts.append(
+        Derivatives(llf, (chosen - prior @ batch.weights)[1:], share_information(prior, batch.weights))
+    )
     noises = [np.zeros_like(part.information) if part.noise is None else part.noise for part in parts]
     return Derivatives(
         sum(part.llf for part in parts),
@@ -171,7 +173,7 @@ class ChoiceLikelihood(LikelihoodModel):
         if pilot is not None and (doubtful or np.diag(full(guess * free).information)[~free].any()):
             null = self._null_information(store, full)
             free, sizes = np.diag(null) > 0, np.max(list(store.map(_sizes)), axis=0)
-        self._refuse_unidentified(null, free)
+        self._refuse_unidentified(null, free, store)
 
         def of_free(evaluate: Evaluate) -> Evaluate:
             return lambda values: restrict(evaluate(problem.expand(values)), free)
@@ -184,7 +186,7 @@ class ChoiceLikelihood(LikelihoodModel):
         """Measure how the terms vary within choices."""
         return evaluate(np.zeros(len(self._optional))).information
 
-    def _refuse_unidentified(self, null: np.ndarray, free: np.ndarray) -> None:
+    def _refuse_unidentified(self, null: np.ndarray, free: np.ndarray, store: Store) -> None:
         names = np.array([*self._names, *["the shares"] * (self._n_modes - 1)], dtype=object)
         if (constant := ~free & ~self._optional).any():
             raise ValueError(
@@ -222,7 +224,9 @@ class ChoiceLikelihood(LikelihoodModel):
                 self._direct = self._set_up(*self._open(), start=np.zeros(len(self._optional)))
             problem = self._direct
             is_logit = (np.arange(len(problem.free)) >= len(self._names))[problem.free]
-            values = self._aligned(params, np.array(self._names, dtype=object)[problem.free[: len(self._names)]])
+            values = self._aligned(
+                params, np.array(self._names, dtype=object)[problem.free[: len(self._names)]]
+            )
             values = np.where(np.isinf(values), np.sign(values) * 1e4 / problem.sizes[~is_logit], values)
             evaluate: Callable[[np.ndarray], Derivatives] = remembering(
                 lambda logits: problem.evaluate(np.append(values, logits))
@@ -235,11 +239,15 @@ class ChoiceLikelihood(LikelihoodModel):
         """Order `params`, given by name or as a sequence, like `names`."""
         if isinstance(params, dict | pd.Series):
             if set(params.keys()) != set(names):
-                raise ValueError(f"Parameters are needed for {listing(names, 30)}, not {listing(params.keys(), 30)}.")
+                raise ValueError(
+                    f"Parameters are needed for {listing(names, 30)}, not {listing(params.keys(), 30)}."
+                )
             params = [params[name] for name in names]
         values = np.asarray(params, dtype=float)
         if values.shape != (len(names),):
-            raise ValueError(f"Expected {len(names)} parameters, for {listing(names, 30)}, but got {values.size}.")
+            raise ValueError(
+                f"Expected {len(names)} parameters, for {listing(names, 30)}, but got {values.size}."
+            )
         return values
 
     def loglike(self, params: Any) -> float:

@@ -198,11 +198,14 @@ class Results(Savable, LikelihoodModelResults):
         """List the tables of the summary."""
         return [self.summary_frame(alpha)]
 
+    def _notes(self) -> list[str]:
+        """List the sentences at the foot of the summary."""
+        return self.notes if self.converged else [NOT_CONVERGED, *self.notes]
+
     def summary(self, alpha: float = 0.05) -> Summary:
         """Summarise the fit, with intervals of level ``1 - alpha``."""
         facts = self._facts()
-        notes = self.notes if self.converged else [NOT_CONVERGED, *self.notes]
-        return Summary(self.title, facts, self._frames(alpha), notes)
+        return Summary(self.title, facts, self._frames(alpha), self._notes())
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__}: {len(self.params)} parameters; see summary()>"

@@ -23,7 +23,9 @@ class Facts:
 
     choices: np.ndarray
     offered: np.ndarray  # modes by choices: whether the mode has any alternative
-    null: np.ndarray  # modes by choices: the log-probability at zero, -inf where the mode lacks the chosen one
+    null: (
+        np.ndarray
+    )  # modes by choices: the log-probability at zero, -inf where the mode lacks the chosen one
     rows: int
 
 
@@ -61,14 +63,26 @@ class Source(Protocol):
         """Return a source of a small, even share of the choices, if that would save time."""
 
 
+class Budget:
+    """The bytes that stores may still keep."""
+
+    def __init__(self, size: int) -> None:
+        self.left, self._lock = size, threading.Lock()
+
+    def spend(self, size: int) -> bool:
+        with self._lock:
+            affordable = size <= self.left
+            self.left -= size * affordable
+        return affordable
+
+
 class Store:
     """The batches of a source, on this machine's threads."""
 
-    def __init__(self, source: Source, memory_limit: int, n_jobs: int | None = None) -> None:
-        self.source, self.room, self.n_jobs = source, memory_limit, n_jobs
+    def __init__(self, source: Source, budget: Budget, n_jobs: int | None = None) -> None:
+        self.source, self.budget, self.n_jobs = source, budget, n_jobs
         self._kept: dict[int, Batch] = {}
         self._facts: dict[int, Facts] = {}
-        self._lock = threading.Lock()
 
     def map(self, function: Callable[..., Result], *arguments: Any) -> Iterator[Result]:
         """Yield ``function(batch, *arguments)`` for every batch, in order."""
@@ -78,17 +92,18 @@ class Store:
 
         return map_blocks(visit, range(self.source.n_batches), self.n_jobs, "Likelihood")
 
+    def close(self) -> None:
+        """Let go of the batches."""
+        self._kept.clear()
+
     def _batch(self, number: int) -> Batch:
         if number in self._kept:
             return self._kept[number]
         batch = self.source.batch(number)
         if number not in self._facts:
             self._facts[number] = batch.facts()
-        size = sum(block.nbytes for block in batch.blocks)
-        with self._lock:
-            if size <= self.room:
-                self.room -= size
-                self._kept[number] = batch
+        if self.budget.spend(sum(block.nbytes for block in batch.blocks)):
+            self._kept[number] = batch
         return batch
 
     def facts(self) -> Facts:

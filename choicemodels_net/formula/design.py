@@ -4,6 +4,7 @@ The matrix is assembled here, because it is made for many blocks, from values th
 sparse columns where a term has many levels.
 """
 
+import copy
 import itertools
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -33,14 +34,22 @@ def _parse(text: str) -> tuple[list[tuple[str, bool]], list[list[tuple[str, bool
         raise ValueError(f"Cannot read the formula {text!r}: {error}") from None
     left, right = getattr(parsed, "lhs", []), getattr(parsed, "rhs", parsed)
     if not isinstance(right, formulaic.SimpleFormula):
-        raise ValueError(f"The formula {text!r} has several parts. Write interactions with ':' instead of '|'.")
+        raise ValueError(
+            f"The formula {text!r} has several parts. Write interactions with ':' instead of '|'."
+        )
 
     def factors(term: Any) -> list[tuple[str, bool]]:
         if len(term.factors) > 1 and any(factor.eval_method.value == "literal" for factor in term.factors):
             raise ValueError(f"The term {term} holds a number. Write arithmetic inside I().")
-        return [(f.expr, f.eval_method.value == "lookup") for f in term.factors if f.eval_method.value != "literal"]
+        return [
+            (f.expr, f.eval_method.value == "lookup")
+            for f in term.factors
+            if f.eval_method.value != "literal"
+        ]
 
-    return [factor for term in left for factor in factors(term)], [f for term in right if (f := factors(term))]
+    return [factor for term in left for factor in factors(term)], [
+        f for term in right if (f := factors(term))
+    ]
 
 
 class Formula:
@@ -73,7 +82,10 @@ def _code_terms(
     if not any(categorical):
         return [[tuple((factor, False) for factor in term)] for term in terms]
     table = pd.DataFrame(
-        {f"f{n}": pd.Categorical(["a", "b"]) if is_one else [1.0, 2.0] for n, is_one in enumerate(categorical)}
+        {
+            f"f{n}": pd.Categorical(["a", "b"]) if is_one else [1.0, 2.0]
+            for n, is_one in enumerate(categorical)
+        }
     )
     absorbed = tuple(term for term in absorbed if set(term) not in map(set, terms))
     # Lower orders first, as in R and patsy, wherever they stand in the formula.
@@ -124,8 +136,16 @@ class Design:
         self.names = [name for piece in self._pieces for name in piece.names]
         self.column_factors = [[f for f, _ in piece.part] for piece in self._pieces for _ in piece.names]
         is_sparse = np.array([piece.is_sparse for piece in self._pieces for _ in piece.names], dtype=bool)
-        self._dense_names = [name for name, odd in zip(self.names, is_sparse, strict=True) if not odd]
+        self.dense_names = [name for name, odd in zip(self.names, is_sparse, strict=True) if not odd]
         self._order = np.argsort(np.argsort(is_sparse, kind="stable")) if is_sparse.any() else None
+
+    def on(self, expressions: list[Expression]) -> "Design":
+        """Return the same columns, for the factors' `expressions` as bound to other data."""
+        design = copy.copy(self)
+        design.factors = [copy.copy(factor) for factor in self.factors]
+        for factor, expression in zip(design.factors, expressions, strict=True):
+            factor.expression = expression
+        return design
 
     def _piece(self, part: Part) -> _Piece:
         labels, indicators = [], 1
@@ -139,16 +159,13 @@ class Design:
         names = [":".join(reversed(combination)) for combination in itertools.product(*reversed(labels))]
         return _Piece(part, names, indicators >= SPARSE_FROM)
 
-    def values(self, columns: Columns) -> list[Values]:
-        """Evaluate the factors."""
-        return [factor.values(columns) for factor in self.factors]
-
-    def matrix(
-        self, columns: Columns, values: list[Values] | None = None, offset: np.ndarray | None = None
-    ) -> Matrix:
-        """Make the matrix of `columns`, from their factors' `values` if those are at hand."""
-        values = self.values(columns) if values is None else values
-        dense = np.empty((len(self._dense_names), len(columns)))
+    def matrix(self, columns: Columns, offset: np.ndarray | None = None, check: bool = True) -> Matrix:
+        """Make the matrix of `columns`. Without `check`, rows with unknown values hold nonsense."""
+        values = [factor.values(columns) for factor in self.factors]
+        for factor, own_values in zip(self.factors, values, strict=True):
+            if check and factor.is_categorical and (own_values.by_row() < 0).any():
+                raise factor.unseen_error(columns)
+        dense = np.empty((len(self.dense_names), len(columns)))
         sparse_parts, row = [], 0
         for piece in self._pieces:
             own = [values[number] for number, _ in piece.part]
@@ -158,30 +175,36 @@ class Design:
                     source.take(own[0].index, out=into, mode="clip")
                 finite = np.isfinite(own[0].array if own[0].array.size < target.size else target).all()
             else:
-                slots = [self._slots(n, reduced, values[n], piece.is_sparse, columns) for n, reduced in piece.part]
+                slots = [self._slots(n, reduced, values[n], piece.is_sparse) for n, reduced in piece.part]
                 place, target, width = reduce(_row_products, slots)
                 finite = np.isfinite(target).all()
                 if piece.is_sparse:
                     sparse_parts.append(_to_csr(place, target, width))
                 else:
                     dense[row : row + width] = target
-            if not finite and not np.isfinite(target).all():
+            if check and not finite and not np.isfinite(target).all():
                 raise NotFinite(piece.names[0], int(np.flatnonzero(~np.isfinite(target).all(axis=0))[0]))
             row += 0 if piece.is_sparse else len(piece.names)
-        wide = sparse.hstack(sparse_parts, format="csr") if len(sparse_parts) > 1 else next(iter(sparse_parts), None)
+        wide = (
+            sparse.hstack(sparse_parts, format="csr")
+            if len(sparse_parts) > 1
+            else next(iter(sparse_parts), None)
+        )
         return Matrix(dense, wide, self._order, offset)
 
     def _slots(
-        self, number: int, reduced: bool, values: Values, keep_sparse: bool, columns: Columns
+        self, number: int, reduced: bool, values: Values, keep_sparse: bool
     ) -> tuple[np.ndarray, np.ndarray, int]:
         """Lay a factor out as slots by rows: each slot's column, its value, and the number of columns."""
         factor, array = self.factors[number], values.by_row()
         if factor.is_categorical:
-            if (array < 0).any():
-                raise factor.unseen_error(columns)
             coding = factor.coding(reduced)[0]
             if keep_sparse and ((coding != 0).sum(axis=1) <= 1).all():
-                return np.abs(coding).argmax(axis=1)[array][None], coding.sum(axis=1)[array][None], coding.shape[1]
+                return (
+                    np.abs(coding).argmax(axis=1)[array][None],
+                    coding.sum(axis=1)[array][None],
+                    coding.shape[1],
+                )
             array = coding.T.take(array, axis=1)
         return np.arange(len(array))[:, None], array, len(array)
 
@@ -206,7 +229,11 @@ def _row_products(first: Any, second: Any) -> tuple[np.ndarray, np.ndarray, int]
     places = other_place[:, None] * width + place[None]
     with np.errstate(invalid="ignore"):
         values = other_value[:, None] * value[None]
-    return places.reshape(slots, places.shape[-1]), values.reshape(slots, values.shape[-1]), width * other_width
+    return (
+        places.reshape(slots, places.shape[-1]),
+        values.reshape(slots, values.shape[-1]),
+        width * other_width,
+    )
 
 
 def _to_csr(place: np.ndarray, value: np.ndarray, width: int) -> Any:

@@ -4,13 +4,14 @@ import ast
 import builtins
 import inspect
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, Protocol
 
 import numpy as np
 import pandas as pd
 
 from ..base.errors import PACKAGE, unknown_name
+from .safety import check_is_safe
 from .transforms import FUNCTIONS, LOGIC
 
 
@@ -36,6 +37,9 @@ class Columns(Protocol):
 
     def take(self, positions: np.ndarray) -> "Columns": ...
 
+    def once(self, owner: object, compute: Callable[[Any], tuple[Any, Any]]) -> tuple[Any, Any]:
+        """Return ``compute(self)``, values and their index. A table computes them once, on all of its rows."""
+
 
 def column(columns: Columns, key: str) -> Any:
     """Return one variable's value in every row."""
@@ -44,11 +48,15 @@ def column(columns: Columns, key: str) -> Any:
 
 
 class Environment:
-    """The user's own names. Those that a formula uses are kept, so that later changes do not reach it."""
+    """The user's own names. Those that a formula uses are kept, so that later changes do not reach it.
 
-    def __init__(self, names: Mapping[str, Any]) -> None:
-        self._names = names
+    One that `is_restricted` comes from a file, and lets expressions call only the known transforms.
+    """
+
+    def __init__(self, names: Mapping[str, Any], is_restricted: bool = False) -> None:
+        self.names, self.is_restricted = names, is_restricted
         self.used: dict[str, Any] = {}
+        self.unsafe: ValueError | None = None
 
     @classmethod
     def of_caller(cls) -> "Environment":
@@ -62,8 +70,8 @@ class Environment:
         """Look a name up, or raise KeyError. The formula language comes first, as users name a log `log`."""
         if name in FUNCTIONS:
             return FUNCTIONS[name]
-        if name in self._names:
-            return self.used.setdefault(name, self._names[name])
+        if name in self.names:
+            return self.used.setdefault(name, self.names[name])
         return vars(builtins)[name]
 
     def literal(self, node: ast.expr) -> Any:
@@ -72,14 +80,27 @@ class Environment:
             names = {part.id: self.find(part.id) for part in ast.walk(node) if isinstance(part, ast.Name)}
         except KeyError as error:
             raise ValueError(f"Unknown name {error} in {ast.unparse(node)!r}. Put text in quotes.") from None
+        self.vet(node, ast.unparse(node))
         return eval(compile(ast.Expression(node), "<formula>", "eval"), names)
+
+    def vet(self, tree: ast.expr, text: str, n_variables: int = 0) -> None:
+        """Note, or in a restricted environment refuse, what a saved file may not run."""
+        data = {
+            name for name, value in self.used.items() if not callable(value) and not inspect.ismodule(value)
+        }
+        try:
+            check_is_safe(tree, text, data | {f"_v{number}" for number in range(n_variables)})
+        except ValueError as error:
+            if self.is_restricted:
+                raise
+            self.unsafe = error
 
     def close(self) -> None:
         """Let go of every name that no formula used."""
-        self._names = self.used
+        self.names = self.used
 
     def __getstate__(self) -> dict[str, Any]:
-        return {"_names": self.used, "used": self.used}
+        return {**vars(self), "names": self.used}
 
 
 def parse(text: str) -> ast.expr:
@@ -104,17 +125,27 @@ class Expression:
         What its transforms have learned.
     """
 
-    def __init__(self, text: str, namespace: Namespace, environment: Environment, is_name: bool = False) -> None:
+    def __init__(
+        self,
+        text: str,
+        namespace: Namespace,
+        environment: Environment,
+        is_name: bool = False,
+        labels: bool = False,
+    ) -> None:
         if not isinstance(text, str):
             raise ValueError(f"Expected a name or an expression as text, not a {type(text).__name__}.")
         self.text = text
         whole = ast.Name(text, ast.Load())
         # A column may have any name, so the text is first tried as one.
         tree = whole if is_name or namespace.resolve(whole, environment) is not None else parse(text)
-        rewriter = _Rewriter(namespace, environment)
+        finder = _VariableFinder(namespace, environment)
+        tree = finder.visit(tree)
+        environment.vet(tree, text, len(finder.keys))
+        rewriter = _Rewriter(environment)
         self._source = ast.unparse(rewriter.visit(tree))
-        self.keys, self.states, self._names = rewriter.keys, rewriter.states, rewriter.names
-        self._labels = rewriter.wants_labels
+        self.keys, self.states, self._names = finder.keys, rewriter.states, finder.names
+        self._labels = labels or rewriter.wants_labels
         self.is_plain = self._source == "_v0"
         self._environment = environment
         if not self.keys:
@@ -138,13 +169,17 @@ class Expression:
 
     def __call__(self, columns: Columns) -> Any:
         """Evaluate to one array, with a value for every row."""
+        values, index = columns.once(self, self._array)
+        return values if index is None else values.take(index)
+
+    def _array(self, columns: Columns) -> tuple[Any, np.ndarray | None]:
         values, index = self.compact(columns)
         values = getattr(values, "values", values)
         if not isinstance(values, pd.Categorical):
-            values = np.asarray(values)
+            values = np.asarray(values, order="C")
         if values.ndim != 1:
             raise ValueError(f"{self.text!r} must give one value for each alternative.")
-        return values if index is None else values[index]
+        return values, index
 
     def numbers(self, columns: Columns) -> np.ndarray:
         """Evaluate to a float for every row."""
@@ -172,15 +207,13 @@ def _operand(values: Any) -> pd.Series:
     return pd.Series(values, copy=False)
 
 
-class _Rewriter(ast.NodeTransformer):
-    """Number the variables, give transforms their state, and make ``and``, ``or`` and ``not`` work by row."""
+class _VariableFinder(ast.NodeTransformer):
+    """Replace the variables by numbered names, and check that every other name exists."""
 
     def __init__(self, namespace: Namespace, environment: Environment) -> None:
         self._namespace, self._environment = namespace, environment
         self.keys: list[str] = []
-        self.states: list[dict[str, Any]] = []
         self.names: list[str] = []
-        self.wants_labels = False
 
     def visit(self, node: ast.AST) -> Any:
         if isinstance(node, ast.Call) and ast.unparse(node.func) == "Q" and len(node.args) == 1:
@@ -202,12 +235,30 @@ class _Rewriter(ast.NodeTransformer):
         return node
 
     def visit_Call(self, node: ast.Call) -> ast.Call:
-        # What is called is a function, even where a column has its name.
-        name = node.func.id if isinstance(node.func, ast.Name) else None
-        node.func = self.visit_Name(ast.Name(name, ast.Load())) if name else self.visit(node.func)
+        # What is called is a function or a method, even where a column has its name.
+        if isinstance(node.func, ast.Attribute):
+            node.func.value = self.visit(node.func.value)
+        else:
+            node.func = (
+                self.visit_Name(node.func) if isinstance(node.func, ast.Name) else self.visit(node.func)
+            )
         node.args = [self.visit(argument) for argument in node.args]
         node.keywords = [self.visit(keyword) for keyword in node.keywords]
-        self.wants_labels |= name == "C" or (name is None and bool(re.match(r"_v\d", ast.unparse(node.func))))
+        return node
+
+
+class _Rewriter(ast.NodeTransformer):
+    """Give transforms their state, and make ``and``, ``or``, ``not`` and ``in`` work row by row."""
+
+    def __init__(self, environment: Environment) -> None:
+        self._environment = environment
+        self.states: list[dict[str, Any]] = []
+        self.wants_labels = False
+
+    def visit_Call(self, node: ast.Call) -> ast.Call:
+        self.generic_visit(node)
+        name = node.func.id if isinstance(node.func, ast.Name) else None
+        self.wants_labels |= name == "C" or bool(re.match(r"_v\d+\.", ast.unparse(node.func)))
         if name and getattr(self._environment.find(name), "__is_stateful_transform__", False):
             node.keywords.append(ast.keyword("_state", parse(f"_states[{len(self.states)}]")))
             self.states.append({})

@@ -22,9 +22,6 @@ class Values:
     array: np.ndarray
     index: np.ndarray | None
 
-    def take(self, positions: np.ndarray) -> "Values":
-        return Values(self.array, positions if self.index is None else self.index[positions])
-
     def by_row(self) -> np.ndarray:
         return self.array if self.index is None else self.array.take(self.index, axis=-1)
 
@@ -46,7 +43,9 @@ def _classify(value: Any) -> Categories | Basis:
     if array.dtype.kind in "mM":
         raise ValueError("it is a time, not a number. Compare it with one, or take a part such as .dt.hour")
     if array.ndim == 2:
-        return Basis(array.T.astype(float), list(getattr(metadata, "column_names", None) or range(array.shape[1])))
+        return Basis(
+            array.T.astype(float), list(getattr(metadata, "column_names", None) or range(array.shape[1]))
+        )
     if array.ndim != 1:
         raise ValueError("it does not give one value for each alternative")
     return Basis(array.astype(float, copy=False)[None], [None])
@@ -66,11 +65,10 @@ class Factor:
         self.levels: pd.Index | None = None
         self.contrasts: Any = None
         self.labels: list[Any] = [None]
-        values, index = sample.compact(expression.keys, labels=True)
-        # Transforms must learn from every row, not from each distinct value once.
-        rows = values if index is None or not expression.states else [part[index] for part in values]
-        if expression.states:
-            expression.on_values(rows, chosen)
+        if not all(expression.states):
+            # Transforms must learn from every row, not from each distinct value once.
+            values, index = sample.compact(expression.keys)
+            expression.on_values(values if index is None else [part[index] for part in values], chosen)
         value = self._evaluate(sample)[0]
         self.is_categorical = isinstance(value, Categories)
         if isinstance(value, Categories):
@@ -128,9 +126,13 @@ class Factor:
         try:
             matrix = self.contrasts.get_coding_matrix(levels, reduced_rank=reduced)
         except ValueError as error:
-            raise ValueError(f"Cannot code {self.name!r}, whose levels are {listing(levels, 10)}: {error}") from None
+            raise ValueError(
+                f"Cannot code {self.name!r}, whose levels are {listing(levels, 10)}: {error}"
+            ) from None
         template = self.contrasts.get_factor_format(levels, reduced_rank=reduced)
-        return np.asarray(matrix, dtype=float), [template.format(name=self.name, field=c) for c in matrix.columns]
+        return np.asarray(matrix, dtype=float), [
+            template.format(name=self.name, field=c) for c in matrix.columns
+        ]
 
     def column_names(self) -> list[str]:
         """Name a numeric factor's columns."""
@@ -138,16 +140,19 @@ class Factor:
 
     def values(self, columns: Columns) -> Values:
         """Evaluate on `columns`. A category that was never seen gets the code -1."""
+        return Values(*columns.once(self, self._array))
+
+    def _array(self, columns: Columns) -> tuple[np.ndarray, np.ndarray | None]:
         value, index = self._evaluate(columns)
         if isinstance(value, Categories) != self.is_categorical:
             kind = "categories" if self.is_categorical else "numbers"
             raise ValueError(f"{self.name!r} held {kind} when the model was made, and must again.")
         if isinstance(value, Basis):
-            return Values(value.columns[int(value.spans_intercept) :], index)
+            return np.ascontiguousarray(value.columns[int(value.spans_intercept) :]), index
         assert self.levels is not None
         if isinstance(value.values, pd.Categorical):
-            return Values(np.append(self.levels.get_indexer(value.values.categories), -1)[value.values.codes], index)
-        return Values(self.levels.get_indexer(pd.Index(value.values, tupleize_cols=False)), index)
+            return np.append(self.levels.get_indexer(value.values.categories), -1)[value.values.codes], index
+        return self.levels.get_indexer(pd.Index(value.values, tupleize_cols=False)), index
 
     def unseen_error(self, columns: Columns) -> ValueError:
         """Make the error for the rows of `columns` that have the code -1."""

@@ -1,0 +1,139 @@
+"""The conditional logit."""
+
+from collections.abc import Sequence
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from ..base.random import Seed
+from ..events.log import EventLog
+from .mode import Mode
+from .model import ChoiceModel
+
+
+class ConditionalLogit(ChoiceModel):
+    """The conditional logit: each alternative is chosen in proportion to the exponential of its utility.
+
+    Parameters
+    ----------
+    formula : str
+        The utility, such as ``"chosen ~ log_deg + recip"``. No intercept is estimated.
+    data : EventLog or DataFrame
+        A log, or a long table with one row for each alternative. Choice sets may differ in size, and their
+        rows need not be adjacent.
+    groups : str, optional
+        For a table, the column that holds the choice id.
+    strata : str or list of str, optional
+        The strata of stratified sampling: a name, an expression that buckets a variable, or a list of them
+        to cross. On a table without `groups` it names the choice id instead, as in R's ``clogit``.
+    sampling : str or design
+        "exact" uses all alternatives. "auto" does so wherever that is affordable, and is `Adaptive`
+        otherwise; with `strata` it is "stratified". The other designs are `Uniform`, `Stratified`,
+        `Importance` and `Presampled`.
+    offset : str, optional
+        A column or an expression that is added to the utility.
+    weights : str, optional
+        A column that holds each choice's frequency.
+    seed : int, optional
+        Fixes the sample.
+    choose : {"receiver", "sender"}
+        On a log, whether to explain whom the sender chooses, or who acts next.
+    missing : {"raise", "drop"}, optional
+        Whether a missing value is an error or drops its whole choice. By default as for the log, and an
+        error for a table.
+
+    Examples
+    --------
+    >>> import choicemodels_net as cmn
+    >>> table = cmn.datasets.travel_mode()
+    >>> model = cmn.ConditionalLogit("choice ~ gc + ttme + C(mode)", table, groups="individual")
+    >>> round(float(model.fit().params["ttme"]), 3)
+    -0.097
+    """
+
+    def __init__(
+        self,
+        formula: str,
+        data: EventLog | pd.DataFrame,
+        groups: Any = None,
+        strata: str | Sequence[str] | None = None,
+        sampling: Any = "auto",
+        offset: str | None = None,
+        weights: Any = None,
+        seed: Seed = None,
+        *,
+        choose: str = "receiver",
+        missing: str | None = None,
+    ) -> None:
+        if groups is None and isinstance(data, pd.DataFrame):
+            groups, strata = strata, None
+        self.formula = formula
+        self._build(
+            {"": Mode(formula, None, sampling, strata, offset)}, data, groups, weights, seed, choose, missing
+        )
+
+    @classmethod
+    def from_formula(cls, formula: str, data: EventLog | pd.DataFrame, **options: Any) -> Self:
+        """Make the model, with the arguments of the class."""
+        return cls(formula, data, **options)
+
+    @classmethod
+    def from_arrays(
+        cls, endog: Any, exog: Any, groups: Any, offset: Any = None, weights: Any = None, **options: Any
+    ) -> Self:
+        """Make the model from arrays with one row for each alternative.
+
+        Parameters
+        ----------
+        endog : array_like
+            True or 1 for the chosen rows.
+        exog : array_like
+            The terms. The column names of a DataFrame, or of a patsy or formulaic matrix, are kept, and
+            their ``Intercept`` is dropped. Other columns are named x1, x2, ….
+        groups : array_like
+            The choice id of each row.
+        offset, weights : array_like, optional
+            A value for each row.
+        **options
+            `sampling`, `seed` and `missing`, as for the class.
+        """
+        spec = getattr(exog, "design_info", None) or getattr(exog, "model_spec", None)
+        exog = getattr(exog, "__wrapped__", exog)
+        index = exog.index if isinstance(exog, pd.DataFrame | pd.Series) else None
+        frame = pd.DataFrame(exog.toarray() if hasattr(exog, "toarray") else exog, copy=False)
+        if index is None:
+            frame.columns = list(spec.column_names) if spec else [f"x{n + 1}" for n in range(frame.shape[1])]
+        frame = frame.rename(columns=str).drop(columns="Intercept", errors="ignore")
+        formula = "`(chosen)` ~ " + (" + ".join(f"`{name}`" for name in frame.columns) or "0")
+        given = {"chosen": endog, "groups": groups, "offset": offset, "weights": weights}
+        columns = {}
+        for name, values in given.items():
+            values = getattr(values, "__wrapped__", values)
+            if (
+                isinstance(values, pd.Series | pd.DataFrame)
+                and index is not None
+                and not values.index.equals(index)
+            ):
+                raise ValueError(
+                    f"The index of {name} differs from that of exog. Align them, or pass arrays."
+                )
+            if values is not None:
+                values = values.array if isinstance(values, pd.Series) else np.squeeze(np.asarray(values))
+                if values.shape != (len(frame),):
+                    raise ValueError(
+                        f"exog has {len(frame):,} rows, but {name} has the shape {values.shape}."
+                    )
+                columns[f"({name})"] = values
+        names = {name: f"({name})" for name in ("groups", "offset", "weights") if given[name] is not None}
+        return cls(formula, frame.assign(**columns), **names, **options)
+
+    def _arguments(self) -> dict[str, Any]:
+        mode = self._modes.distinct[0].mode
+        return {
+            "formula": mode.formula,
+            "strata": mode.strata,
+            "sampling": mode.sampling,
+            "offset": mode.offset,
+            **self._settings,
+        }

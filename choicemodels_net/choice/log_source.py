@@ -1,0 +1,138 @@
+"""A log's batches: deciding what "auto" means, and which walk makes each mode's rows."""
+
+import copy
+import itertools
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+
+from ..sampling.collapse import OWN_ROWS, Collapser, Workload, cut
+from ..sampling.designs import Adaptive, Exact, Presampled
+from ..sampling.locality import can_draw_directly, check_quotas, offered_localities
+from ..sampling.rows import Rows
+from ..sampling.thinning import choice_seeds
+from ..sampling.walks import (
+    AdaptiveWalk,
+    ListingWalk,
+    LocalityWalk,
+    ModeFinder,
+    ModeRows,
+    Walk,
+    union_of_keys,
+)
+from .mode import BoundMode
+from .source import Modes, RowSource, overlap_error
+from .tuning import tune
+
+if TYPE_CHECKING:
+    from .log_data import LogData
+
+# Costs are in the units of `Workload.cost`, about 100 ns of one core.
+EXACT_UP_TO = 3e8
+ADAPTIVE_COST = 1_500  # for each choice; twice what it takes, since exact is worth some more time
+MIXTURE_UP_TO = 1e11
+
+
+class LogSource(RowSource):
+    """A log's batches."""
+
+    data: "LogData"
+
+    def __init__(self, data: "LogData", modes: Modes, seed: int) -> None:
+        super().__init__(data, modes, seed)
+        self._check_modes()
+        self._decide()
+        also = modes.wheres if self.checks_overlap else []
+        requests = {mode: mode.request(also) for mode in modes.distinct}
+        adaptive = [mode for mode in requests if isinstance(mode.sampling, Adaptive)]
+        direct = [mode for mode in requests if can_draw_directly(requests[mode])]
+        listed = [mode for mode in requests if mode not in adaptive + direct]
+        self._walks: list[tuple[Walk, list[BoundMode]]] = []
+        self._draws: dict[BoundMode, int] = {}
+        if listed:
+            self._walks.append((ListingWalk(data.namespace, [requests[mode] for mode in listed]), listed))
+        if direct:
+            self._walks.append((LocalityWalk(data.namespace, [requests[mode] for mode in direct]), direct))
+        if adaptive:
+            finder = ModeFinder(data.namespace, [requests[mode] for mode in adaptive])
+            samplers = tune(finder, adaptive, data.choices, data.weights, seed)
+            self._walks.append((AdaptiveWalk(finder, samplers), adaptive))
+            self._draws = {mode: sampler.draws for mode, sampler in zip(adaptive, samplers, strict=True)}
+
+    def _check_modes(self) -> None:
+        for mode in self.modes.distinct:
+            if isinstance(mode.sampling, Presampled):
+                raise ValueError("Presampled describes a table that was sampled elsewhere, not an event log.")
+            check_quotas(mode.request())
+        offered = {
+            name: offered_localities(self.data.namespace, mode.where)
+            for name, mode in self.modes.by_name.items()
+        }
+        for (name, own), (other_name, other) in itertools.combinations(offered.items(), 2):
+            if self.modes.are_disjoint and own is not None and other is not None and (own & other).any():
+                raise overlap_error(name, other_name)
+        self.checks_overlap &= any(own is None for own in offered.values())
+
+    def _decide(self) -> None:
+        """Make "auto" exact wherever that is affordable, or not much dearer than adaptive."""
+        undecided = [mode for mode in self.modes.distinct if mode.sampling is None]
+        if not undecided:
+            return
+        choices, namespace = self.data.choices, self.data.namespace
+        limit = max(EXACT_UP_TO, ADAPTIVE_COST * len(choices))
+        cost = float(len(choices) * namespace.history.n_nodes)
+        if cost > limit / 100:
+            cost = Workload(
+                Collapser(namespace, union_of_keys([mode.request() for mode in undecided])), choices
+            ).cost
+        if not self.modes.are_disjoint and cost > MIXTURE_UP_TO:
+            raise ValueError(
+                f"The exact likelihood of this mixture takes about {cost * 1e-7 / 3600:,.0f} core-hours, and "
+                "sampling would bias it. Fit fewer choices with log.sample(), or use demix(), which can be "
+                "sampled. To go ahead anyway, give its modes sampling='exact'."
+            )
+        for mode in undecided:
+            mode.sampling = Exact() if cost <= limit or not self.modes.are_disjoint else Adaptive()
+
+    def describe(self, mode: BoundMode) -> str:
+        return f"adaptive, {self._draws[mode]} draws" if mode in self._draws else super().describe(mode)
+
+    def depends_on_terms(self, mode: BoundMode) -> bool:
+        return not isinstance(mode.sampling, Exact) and not can_draw_directly(mode.request())
+
+    def subset(self, positions: np.ndarray) -> Self:
+        source, walk = copy.copy(self), self._walks[0][0]
+        choices = (
+            self.data.choices
+            if len(positions) == len(self.data.choices)
+            else self.data.choices.take(positions)
+        )
+        drawn = max(self._draws.values(), default=0)
+        drawn += sum(other.rows_per_choice for other, _ in self._walks if isinstance(other, LocalityWalk))
+        cuts = cut(np.full(len(positions), drawn + 10), 2 * OWN_ROWS)
+        source.order, source.cuts, source.n_rows = positions, cuts, drawn * len(positions)
+        if isinstance(walk, ListingWalk):
+            workload = Workload(walk.collapser, choices)
+            source.cuts = np.union1d(workload.cuts(), cuts) if drawn else workload.cuts()
+            source.n_rows += workload.rows / (4 if workload.is_shared else 1)
+        else:
+            source.order = positions[
+                walk.order(choices) if isinstance(walk, LocalityWalk) else choices.by_sender()
+            ]
+        return source
+
+    def rows(self, positions: np.ndarray, named: bool = False) -> ModeRows:
+        choices = self.data.choices.take(positions)
+        seeds, parts = choice_seeds(self.seed, choices.events), {}
+        for walk, modes in self._walks:
+            parts |= dict(zip(modes, (walk.named_rows if named else walk.rows)(choices, seeds), strict=True))
+        return [parts[mode] for mode in self.modes.distinct]
+
+    def identify(self, positions: np.ndarray, rows: Rows) -> dict[str, Any]:
+        history = self.data.history
+        events = rows.spread(self.data.choices.events[positions[rows.members]])
+        return {
+            "event": self.data.log._labels(events).to_flat_index(),
+            "sender": history.ids[history.events.senders[events]].infer_objects(),
+            "alternative": history.ids[rows.origin].infer_objects(),
+        }

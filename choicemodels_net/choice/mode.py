@@ -1,0 +1,136 @@
+"""A mode: one rule for choosing, with its own formula and its own alternatives."""
+
+import dataclasses
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ..base.block import Block, Matrix
+from ..base.saving import Savable
+from ..formula.design import Design, Formula, NotFinite
+from ..formula.expression import Columns, Environment, Expression, Namespace
+from ..sampling.designs import Exact, Importance, Presampled, Sampling, Stratified, as_design
+from ..sampling.rows import Rows
+from ..sampling.thinning import Request
+
+
+@dataclass(frozen=True)
+class Mode(Savable):
+    """One rule for choosing, as a part of a `DemixedLogit` or a `MixtureLogit`.
+
+    Parameters
+    ----------
+    formula : str
+        The utility, such as ``"chosen ~ log_deg"``. With ``"chosen ~ 0"`` all alternatives are alike.
+    where : str, optional
+        An expression that is true for the alternatives that it offers, such as ``"local"`` or
+        ``"common > 0 and not has_repeat"``. By default, all.
+    sampling, strata, offset
+        As in `ConditionalLogit`.
+    """
+
+    formula: str
+    where: str | None = None
+    sampling: Any = "auto"
+    strata: str | Sequence[str] | None = None
+    offset: str | None = None
+
+    def _state(self) -> dict[str, Any]:
+        return {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
+
+
+class BoundMode:
+    """A mode whose names have been found in some data.
+
+    Attributes
+    ----------
+    sampling : Sampling or None
+        Its design. None until the data's size has decided an "auto".
+    design : Design
+        Its columns, once they have been learned.
+    """
+
+    design: Design
+
+    def __init__(
+        self, mode: Mode, namespace: Namespace, environment: Environment, default_strata: str | None
+    ) -> None:
+        def bind(text: str | None, labels: bool = False) -> Expression | None:
+            return None if text is None else Expression(text, namespace, environment, labels=labels)
+
+        self.mode, self.formula = mode, Formula(mode.formula)
+        self.expressions = self.formula.expressions(namespace, environment)
+        self.where, self.offset = bind(mode.where), bind(mode.offset)
+        strata = (
+            [mode.strata]
+            if isinstance(mode.strata, str)
+            else []
+            if mode.strata is None
+            else list(mode.strata)
+        )
+        self.sampling: Sampling | None = as_design(mode.sampling, bool(strata))
+        if isinstance(self.sampling, Stratified) and not strata:
+            if default_strata is None:
+                raise ValueError(
+                    "Stratified sampling needs strata= here: a name or an expression, or a list of them."
+                )
+            strata = [default_strata]
+        self.strata = [Expression(text, namespace, environment, labels=True) for text in strata]
+        weight = self.sampling.weight if isinstance(self.sampling, Importance) else None
+        self.weight = bind(self.sampling.probability if isinstance(self.sampling, Presampled) else weight)
+
+    @property
+    def utility_expressions(self) -> list[Expression]:
+        return [*self.expressions, *filter(None, [self.offset])]
+
+    @property
+    def all_expressions(self) -> list[Expression]:
+        return [*self.utility_expressions, *filter(None, [self.where, self.weight]), *self.strata]
+
+    def request(self, also: Sequence[Expression] = (), exact: bool = False) -> Request:
+        """Say what rows this mode needs, with the variables of `also` on them."""
+        if exact or self.sampling is None or isinstance(self.sampling, Exact):
+            return Request(
+                Exact(), keys_of([*self.utility_expressions, self.where, *also]), self.where, [], None
+            )
+        return Request(
+            self.sampling, keys_of([*self.all_expressions, *also]), self.where, self.strata, self.weight
+        )
+
+    def learned(self) -> dict[str, Any]:
+        """Return what was learned from the data, as plain values."""
+        states = [expression.states for expression in self.all_expressions]
+        return {"states": states, "levels": [factor.levels for factor in self.design.factors]}
+
+    def restore(self, learned: dict[str, Any]) -> None:
+        """Give the transforms the states that `learned` returned."""
+        for expression, states in zip(self.all_expressions, learned["states"], strict=False):
+            expression.states = states
+
+    def on(self, namespace: Namespace, environment: Environment) -> "BoundMode":
+        """Bind the mode to other data, with all of its alternatives and with what it has learned."""
+        other = BoundMode(
+            dataclasses.replace(self.mode, sampling="exact", strata=None), namespace, environment, None
+        )
+        other.restore(self.learned())
+        other.design = self.design.on(other.expressions)
+        return other
+
+    def matrix(self, columns: Columns, check: bool = True) -> Matrix:
+        """Make the design matrix of some rows."""
+        offset = None if self.offset is None else self.offset.numbers(columns)
+        if check and self.offset is not None and not (finite := np.isfinite(offset)).all():  # type: ignore[arg-type]
+            raise NotFinite(self.offset.text, int(finite.argmin()))
+        return self.design.matrix(columns, offset, check)
+
+    def block(self, rows: Rows, choices: np.ndarray, weights: np.ndarray) -> Block:
+        """Make the block of `rows`, given the positions and the weights of their batch's choices."""
+        own = choices[rows.members], rows.starts, self.matrix(rows.columns), weights[rows.members]
+        return Block(*own, rows.pattern, rows.count, rows.drawn, rows.draws)
+
+
+def keys_of(expressions: Sequence[Expression | None]) -> list[str]:
+    """List the variables of some expressions, once each."""
+    return list(dict.fromkeys(key for expression in expressions if expression for key in expression.keys))

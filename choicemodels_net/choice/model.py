@@ -1,0 +1,361 @@
+"""What the three choice models share: reading their data, learning their formulas, and fitting."""
+
+from functools import cached_property
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import pandas as pd
+
+from ..base.errors import SeparationWarning, listing, unknown_name, warn
+from ..base.estimation import Estimate
+from ..base.likelihood import COV_TYPES, ChoiceLikelihood, Problem
+from ..base.random import Seed, resolve_seed
+from ..base.saving import Savable
+from ..base.store import Budget, Store, parse_bytes, single_threaded_blas
+from ..base.threads import map_blocks, thread_count
+from ..events.log import EventLog
+from ..events.reading import check_missing
+from ..formula.design import Design
+from ..formula.expression import Environment
+from ..formula.factors import Factor
+from ..sampling.designs import Adaptive, Exact
+from .log_data import LogData
+from .mode import BoundMode, Mode
+from .results import ChoiceResults, Fit
+from .source import Data, Modes, RowSource
+from .table_data import TableData
+
+MEMORY_LIMIT = "1GB"
+MOST_TABLE_ROWS = 100_000_000
+_COPIES_ON_WRITE = int(pd.__version__.split(".")[0]) >= 3
+
+
+class ChoiceModel(Savable, ChoiceLikelihood):
+    """Modes on a log or a table.
+
+    Attributes
+    ----------
+    seed : int
+        The seed that every sample of this model derives from.
+    """
+
+    _results_class: ClassVar[type[ChoiceResults]] = ChoiceResults
+
+    def _build(
+        self,
+        modes: dict[str, Mode],
+        data: Any,
+        groups: Any,
+        weights: Any,
+        seed: Seed,
+        choose: str,
+        missing: str | None,
+        *,
+        are_disjoint: bool = True,
+    ) -> None:
+        restored = vars(self).pop("_restored", None)
+        self._environment = restored["environment"] if restored else Environment.of_caller()
+        self.seed = restored["seed"] if restored else resolve_seed(seed)
+        if isinstance(data, pd.DataFrame):
+            data = data.copy(deep=not _COPIES_ON_WRITE)  # the fit must not see later changes
+        self._settings = {
+            "data": data,
+            "groups": groups,
+            "weights": weights,
+            "choose": choose,
+            "missing": missing,
+        }
+        self._data = self._read(**self._settings)
+        bound = {id(mode): self._bind(mode, self._data) for mode in modes.values()}
+        self._modes = Modes({name: bound[id(mode)] for name, mode in modes.items()}, are_disjoint)
+        self._data.settle(self._modes.distinct)
+        learned = restored and restored.get("learned")
+        for number, mode in enumerate(self._modes.distinct):
+            self._learn(mode, learned[number] if learned else None)
+        self._environment.close()
+        names = [
+            f"{name}.{term}" if name else term
+            for name, mode in self._modes.by_name.items()
+            for term in mode.design.names
+        ]
+        formulas = [mode.formula.text for mode in self._modes.distinct]
+        optional = [
+            formulas.count(mode.formula.text) > 1
+            for mode in self._modes.by_name.values()
+            for _ in mode.design.names
+        ]
+        ChoiceLikelihood.__init__(self, names, np.array(optional, bool), len(modes), self._data.weights)
+
+    def _read(
+        self, data: Any, groups: Any, weights: Any, choose: str, missing: str | None, has_outcome: bool = True
+    ) -> Data:
+        if missing is not None:
+            check_missing(missing)
+        if isinstance(data, EventLog):
+            if groups is not None:
+                raise ValueError("groups= is for tables. In an event log, each event is one choice.")
+            return LogData(data, choose, weights, missing or data._options.missing, self._environment)
+        if not isinstance(data, pd.DataFrame):
+            raise ValueError(f"data must be an EventLog or a pandas DataFrame, not a {type(data).__name__}.")
+        if choose != "receiver":
+            raise ValueError("choose= is for event logs. A table's outcome is the left side of its formula.")
+        return TableData(data, groups, weights, missing or "raise", self._environment, has_outcome)
+
+    def _bind(self, mode: Mode, data: Data) -> BoundMode:
+        if not isinstance(mode, Mode):
+            raise ValueError(
+                f"Each mode must be a Mode, such as Mode('chosen ~ log_deg', where='local'), not {mode!r}."
+            )
+        return BoundMode(mode, data.namespace, self._environment, data.default_strata)
+
+    def _learn(self, mode: BoundMode, learned: dict[str, Any] | None) -> None:
+        """Fix the transforms' states and the levels, which no block, design or seed may change."""
+        if learned:
+            mode.restore(learned)
+        sample, chosen = self._data.sample(mode)
+        factors = {expression: Factor(expression, sample, chosen) for expression in mode.all_expressions}
+        for factor in factors.values() if isinstance(self._data, LogData) else ():
+            factor.check_is_by_row(sample)
+        terms = [factors[expression] for expression in mode.expressions]
+        for number, factor in enumerate(terms):
+            if factor.is_categorical and learned:
+                factor.levels = learned["levels"][number]
+            elif factor.is_categorical and factor.levels is None:
+                factor.learn_levels(self._data.alternatives(mode, factor.expression))
+        mode.design = Design(
+            mode.formula, terms, lambda number: self._data.is_constant(mode.expressions[number])
+        )
+
+    def _on(self, data: Any, has_outcome: bool = True) -> tuple[Data, Modes]:
+        """Bind the modes, with what they have learned, to other data of the same kind."""
+        if data is None:
+            return self._data, self._modes
+        if isinstance(data, EventLog) != isinstance(self._data, LogData):
+            kind = "an EventLog" if isinstance(self._data, LogData) else "a DataFrame"
+            raise ValueError(f"The model was fitted to {kind}, so new data must be one too.")
+        other = self._read(**{**self._settings, "data": data, "weights": None}, has_outcome=has_outcome)
+        bound = {mode: mode.on(other.namespace, self._environment) for mode in self._modes.distinct}
+        other.settle(list(bound.values()))
+        return other, Modes(
+            {name: bound[mode] for name, mode in self._modes.by_name.items()}, self._modes.are_disjoint
+        )
+
+    @cached_property
+    def _source(self) -> RowSource:
+        with single_threaded_blas():
+            return self._data.source(self._modes, self.seed)
+
+    def _store(self, source: RowSource, budget: Budget, n_jobs: int | None, client: Any) -> Store:
+        if client is None:
+            return Store(source, budget, n_jobs)
+        from .cluster import ClusterStore
+
+        return ClusterStore(source, budget, client)
+
+    def _open(
+        self, memory_limit: Any = MEMORY_LIMIT, n_jobs: int | None = None, client: Any = None
+    ) -> tuple[Store, Store | None]:
+        budget, pilot = Budget(parse_bytes(memory_limit)), self._source.pilot()
+        return self._store(self._source, budget, n_jobs, client), pilot and Store(pilot, budget, n_jobs)
+
+    def _is_sampled(self) -> bool:
+        return not all(isinstance(mode.sampling, Exact) for mode in self._source.modes.distinct)
+
+    def _explain_constant(self) -> str:
+        return " This is so in the sample: if it is not in the data, enlarge the sample." * self._is_sampled()
+
+    def choice_table(self) -> pd.DataFrame:
+        """List the rows that a fit uses, one for each alternative.
+
+        Returns
+        -------
+        DataFrame
+            The columns are ``event`` (the index label in ``log.events``, or a table's choice id), ``sender``
+            (for a log), ``alternative`` (the node, or a table's index label), ``mode`` (where there are
+            several), ``chosen``, ``stratum``, ``offset`` and the formula's variables. The offset is the
+            sampling offset plus the model's own.
+        """
+        source = self._source
+        if isinstance(self._data, LogData) and any(
+            isinstance(mode.sampling, Exact) for mode in self._modes.distinct
+        ):
+            if (rows := len(source.order) * self._data.history.n_nodes) > MOST_TABLE_ROWS:
+                raise ValueError(
+                    f"The exact table has about {rows:,} rows, and choice_table() makes up to {MOST_TABLE_ROWS:,}. "
+                    "The fit needs no such table. To see one, use log.head() or a sampling design."
+                )
+        table = pd.concat(
+            map_blocks(source.table, range(source.n_batches), None, "Listing"), ignore_index=True
+        )
+        return table.sort_values("_position", kind="stable", ignore_index=True).drop(columns="_position")
+
+    def fit(
+        self,
+        start_params: Any = None,
+        *,
+        maxiter: int = 100,
+        cov_type: str = "nonrobust",
+        cov_kwds: dict[str, Any] | None = None,
+        n_jobs: int | None = None,
+        client: Any = None,
+        memory_limit: int | str = MEMORY_LIMIT,
+    ) -> Any:
+        """Maximise the likelihood.
+
+        Parameters
+        ----------
+        start_params : dict or sequence, optional
+            Where to start. The default is nearly always quicker.
+        maxiter : int
+            The most Newton steps.
+        cov_type : {"nonrobust", "HC0", "cluster"}
+            The inverse information, the sandwich over choices, or the sandwich over clusters of choices.
+        cov_kwds : dict, optional
+            For "cluster", ``groups``: a column's name, a Series, or on a log ``"sender"``, ``"receiver"`` or
+            ``"sender.attribute"``. statsmodels' small-sample factor applies unless ``use_correction`` is false.
+        n_jobs : int, optional
+            The number of threads; by default, all cores. It does not change the result.
+        client : dask.distributed.Client, optional
+            A cluster whose workers make and hold the blocks. It does not change the result.
+        memory_limit : int or str
+            How much of the rows to keep between passes, in bytes or such as ``"4GB"``; with a `client`, on
+            each worker. The others are made again in each pass. It does not change the result.
+
+        Returns
+        -------
+        ChoiceResults
+            For a model with several modes, `MixtureResults`.
+        """
+        thread_count(n_jobs)
+        groups, correct = self._clusters(cov_type, cov_kwds or {})
+        start = None if start_params is None else self._start(start_params)
+        store, pilot = self._open(memory_limit, n_jobs, client)
+        try:
+            with single_threaded_blas():
+                problem = self._set_up(store, pilot, start)
+                estimate = self._maximize(problem, maxiter)
+                cov = self._covariance(problem, estimate, cov_type, groups, correct)
+                results = self._results(problem, estimate, cov, cov_type, groups)
+        finally:
+            store.close()
+        return results.warn_unless_converged()
+
+    def _start(self, params: Any) -> np.ndarray:
+        if isinstance(params, dict | pd.Series):
+            for name in set(params.keys()) - set(self._names):
+                raise unknown_name("parameter", name, self._names)
+            params = [params.get(name, 0.0) for name in self._names]
+        start = np.nan_to_num(self._aligned(params, self._names), posinf=0, neginf=0)
+        return np.append(start, np.zeros(self._n_modes - 1))
+
+    def _clusters(self, cov_type: str, options: dict[str, Any]) -> tuple[np.ndarray | None, bool]:
+        if cov_type not in COV_TYPES:
+            raise unknown_name("cov_type", cov_type, COV_TYPES)
+        if cov_type != "cluster":
+            if options:
+                raise ValueError(f"cov_kwds is for cov_type='cluster', and {cov_type!r} would ignore it.")
+            return None, False
+        if "groups" not in options or set(options) - {"groups", "use_correction"}:
+            raise ValueError(
+                "cov_type='cluster' takes cov_kwds={'groups': ...}, and optionally 'use_correction'."
+            )
+        groups = self._data.per_choice(options["groups"], "groups")
+        if groups.max() < 1:
+            raise ValueError("Clustered errors need at least two clusters, and all choices are in one.")
+        return groups, options.get("use_correction", True)
+
+    def _results(
+        self, problem: Problem, estimate: Estimate, cov: np.ndarray, cov_type: str, groups: np.ndarray | None
+    ) -> ChoiceResults:
+        names = np.array(self._names, dtype=object)
+        is_kept = problem.free[: len(names)]
+        n_kept = int(is_kept.sum())
+        values, reported = self._reported(problem, estimate)
+        params = pd.Series(values[:n_kept], index=names[is_kept].tolist())
+        notes = [*self._data.notes, *reported]
+        if not is_kept.all():
+            notes.append(f"Left out where they cannot vary: {', '.join(names[~is_kept])}.")
+        if groups is not None:
+            notes.append(f"Standard errors are clustered in {groups.max() + 1:,} groups.")
+        if len(infinite := params.index[np.isinf(params)]):
+            notes.append(self._separation_note(infinite))
+            warn(notes[-1], SeparationWarning)
+        sampling_error = None
+        if estimate.at.noise is not None:
+            bread = estimate.bread()
+            spread = np.sqrt(np.maximum(np.diag(bread @ estimate.at.noise @ bread), 0))[:n_kept]
+            sampling_error = pd.Series(spread, params.index).where(np.isfinite(params))
+        designs = {name: self._source.describe(mode) for name, mode in self._modes.by_name.items()}
+        is_finite = np.isfinite(values)
+        fit = Fit(
+            problem.expand(estimate.params),
+            designs,
+            self._sample_signature(),
+            self._data.fingerprint(),
+            estimate.iterations,
+            sampling_error,
+            **self._mode_facts(problem, estimate, cov),
+        )
+        cov = np.where(np.outer(is_finite, is_finite), cov, np.nan)[:n_kept, :n_kept]
+        options = {"nobs": self.nobs, "llf": estimate.at.llf, "converged": estimate.converged}
+        return self._results_class(self, params, cov, fit=fit, cov_type=cov_type, notes=notes, **options)
+
+    def _reported(self, problem: Problem, estimate: Estimate) -> tuple[np.ndarray, list[str]]:
+        """Return the free parameters as the user sees them, and any notes about them."""
+        return np.where(estimate.signs == 0, estimate.params, np.copysign(np.inf, estimate.signs)), []
+
+    def _mode_facts(self, problem: Problem, estimate: Estimate, cov: np.ndarray) -> dict[str, Any]:
+        return {"llnull": float(self._data.weights @ problem.store.facts().null[0])}
+
+    def _separation_note(self, names: pd.Index) -> str:
+        note = (
+            f"Separation: the likelihood keeps rising with the size of {listing(names, 10)}, so the estimate is "
+            "infinite. The other terms are fitted at that limit."
+        )
+        sampled = " This may hold in the sample only: enlarge it, or use sampling='exact'."
+        return note + sampled * self._is_sampled()
+
+    def _sample_signature(self) -> str | None:
+        """Say what decides the sample, so that likelihoods of different samples are never compared."""
+        if not self._is_sampled():
+            return None
+        parts: list[Any] = [self.seed]
+        for mode in self._modes.distinct:
+            parts += [mode.sampling, mode.mode.where, [expression.text for expression in mode.strata]]
+            if self._source.depends_on_terms(mode):
+                parts += [
+                    mode.formula.text if isinstance(mode.sampling, Adaptive) else sorted(mode.request().keys)
+                ]
+        return repr(
+            parts[1:]
+            if all(str(mode.sampling).startswith("presampled") for mode in self._modes.distinct)
+            else parts
+        )
+
+    def _arguments(self) -> dict[str, Any]:
+        """Return the arguments that would make this model again, but for its seed."""
+        raise NotImplementedError
+
+    def _remade(self, kind: type | None = None, seed: int | None = None, **arguments: Any) -> Any:
+        """Make a model of the user's same names, such as this one with other `arguments`."""
+        restored = {"environment": self._environment, "seed": self.seed if seed is None else seed}
+        return (kind or type(self))._make(restored, arguments if kind else self._arguments() | arguments)  # type: ignore[attr-defined]
+
+    @classmethod
+    def _make(cls, restored: dict[str, Any], arguments: dict[str, Any]) -> Self:
+        model = cls.__new__(cls)
+        model._restored = restored
+        model.__init__(**arguments)  # type: ignore[misc]
+        return model
+
+    def _state(self) -> dict[str, Any]:
+        if self._environment.unsafe is not None:
+            raise self._environment.unsafe
+        names = self._environment.used
+        learned = [mode.learned() for mode in self._modes.distinct]
+        return {"arguments": self._arguments(), "seed": self.seed, "names": names, "learned": learned}
+
+    @classmethod
+    def _from_state(cls, state: dict[str, Any]) -> Self:
+        environment = Environment(state["names"], is_restricted=True)
+        return cls._make({**state, "environment": environment}, state["arguments"])

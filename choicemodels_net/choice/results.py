@@ -1,0 +1,201 @@
+"""The results of the choice models."""
+
+import dataclasses
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ..base.results import Results
+from ..base.saving import Savable
+from .checks import Checks
+from .uses import Uses
+
+
+@dataclass(frozen=True)
+class Fit(Savable):
+    """What a fit knows besides its estimates.
+
+    Attributes
+    ----------
+    point : ndarray
+        The full parameter vector, with finite stand-ins for infinite estimates.
+    designs : dict
+        How each mode's rows were made.
+    sample, data : str
+        What identifies the sample (None if exact), and the choices.
+    modes : DataFrame or None
+        For each of several modes: its share and that one's error, and its choices.
+    """
+
+    point: np.ndarray
+    designs: dict[str, str]
+    sample: str | None
+    data: str
+    iterations: int
+    sampling_error: pd.Series | None
+    llnull: float
+    modes: pd.DataFrame | None = None
+
+    def _state(self) -> dict[str, Any]:
+        return {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
+
+
+class ChoiceResults(Uses, Checks, Results):
+    """The fit of a choice model.
+
+    Attributes
+    ----------
+    params, bse, tvalues, pvalues : Series
+        As in statsmodels. A separated term's estimate is infinite, with a NaN error.
+    nobs : int
+        The number of choices, each counted as often as its weight says.
+    llnull : float
+        The log-likelihood with every coefficient 0.
+    sampling : str
+        The design that ran, such as "exact".
+    is_exact : bool
+        Whether all alternatives were used. If not, `llf` is that of the sample or, for an adaptive
+        design, an estimate of the exact one.
+    sampling_error : Series or None
+        For an adaptive design, the standard deviation that the draws add to each estimate. `bse` includes it.
+    """
+
+    title = "Conditional Logit Results"
+
+    def __init__(self, model: Any, params: pd.Series, cov: Any, *, fit: Fit, **options: Any) -> None:
+        super().__init__(model, params, cov, **options)
+        self._fit = fit
+        self.llnull, self.sampling_error = fit.llnull, fit.sampling_error
+        self.is_exact = fit.sample is None
+        self.mle_retvals = {"converged": self.converged, "iterations": fit.iterations}
+        designs = set(fit.designs.values())
+        self.sampling = designs.pop() if len(designs) == 1 else "; ".join(map(": ".join, fit.designs.items()))
+
+    @property
+    def prsquared(self) -> float:
+        """McFadden's pseudo-R²."""
+        return 1 - self.llf / self.llnull if self.llnull else np.nan
+
+    def _check_comparable(self, other: Results) -> None:
+        super()._check_comparable(other)
+        if not isinstance(other, ChoiceResults) or other._fit.data != self._fit.data:
+            raise ValueError(
+                "The fits are of different choices or choice sets, so their likelihoods cannot be compared."
+            )
+        if other._fit.sample != self._fit.sample:
+            raise ValueError(
+                f"The fits used different samples ({self.sampling}, and {other.sampling}), so their likelihoods "
+                "cannot be compared. Use wald_test, or fit both with sampling='exact', or with one uniform or "
+                "locality-stratified design and one seed."
+            )
+
+    def _facts(self) -> list[tuple[str, str]]:
+        mark = "" if self.is_exact else " (sampled)"
+        designs = {design.partition(",")[0] for design in self._fit.designs.values()}
+        return [
+            ("Dep. variable", self.model._modes.distinct[0].formula.outcome[0].strip("()")),
+            ("No. choices", f"{self.nobs:,.10g}"),
+            ("Sampling", ", ".join(sorted(designs))),
+            ("Covariance type", self.cov_type),
+            ("Converged", str(self.converged)),
+            (f"Log-likelihood{mark}", f"{self.llf:,.2f}"),
+            (f"LL-null{mark}", f"{self.llnull:,.2f}"),
+            ("Pseudo R-squ.", f"{self.prsquared:.4f}"),
+            ("AIC", f"{self.aic:,.2f}"),
+            ("BIC", f"{self.bic:,.2f}"),
+        ]
+
+    def _notes(self) -> list[str]:
+        notes = [] if self.is_exact else [f"Sampling: {self.sampling}."]
+        if self.sampling_error is not None and (ratio := (self.sampling_error / self.bse).dropna()).size:
+            notes.append(
+                f"The sampling error is at most {ratio.max():.2f} of a standard error, which includes it."
+            )
+        return notes + super()._notes()
+
+    def _state(self) -> dict[str, Any]:
+        return {**super()._state(), "fit": self._fit}
+
+
+class ModeResults(Results):
+    """One mode's part of a fit, with its terms under their plain names.
+
+    In a de-mixed model `nobs` and `llf` are those of the mode's own choices, without the shares. Where modes
+    overlap, `nobs` is the expected number of choices that it made, and it has no `llf` of its own.
+    """
+
+    title = "Results of One Mode"
+
+    def __init__(
+        self, model: Any, params: pd.Series, cov: Any, *, mode: str, point: np.ndarray, **options: Any
+    ) -> None:
+        super().__init__(model, params, cov, **options)
+        self._mode, self._point = mode, point
+
+    def _compute_llf(self) -> float:
+        return self.model._mode_llf(self._mode, self._point)
+
+    def _state(self) -> dict[str, Any]:
+        return {**super()._state(), "mode": self._mode, "point": self._point}
+
+
+class MixtureResults(ChoiceResults):
+    """The fit of a model with several modes. Its parameters have names such as ``local.log_deg``.
+
+    `llf` includes the shares, so it can be compared with a conditional logit's, and `llnull` keeps them.
+
+    Attributes
+    ----------
+    shares, shares_bse : Series
+        The modes' weights and their standard errors. In each choice the weights are renormalised over the
+        modes that offer an alternative.
+    modes : dict of ModeResults
+        Each mode's own results.
+    """
+
+    def __init__(self, model: Any, params: pd.Series, cov: Any, *, fit: Fit, **options: Any) -> None:
+        super().__init__(model, params, cov, fit=fit, **options)
+        assert fit.modes is not None
+        self._modes = fit.modes
+        self.shares, self.shares_bse = fit.modes["share"], fit.modes["std err"]
+        self.title = model._title  # type: ignore[misc]
+
+    @property
+    def df_model(self) -> int:
+        """The number of estimated parameters, the shares among them."""
+        return len(self.params) + len(self.shares) - 1
+
+    @cached_property
+    def modes(self) -> dict[str, ModeResults]:
+        """Each mode's own results."""
+        results = {}
+        for name, mode in self.model._modes.by_name.items():
+            terms = [term for term in mode.design.names if f"{name}.{term}" in self.params.index]
+            own = [f"{name}.{term}" for term in terms]
+            nobs = self._modes.loc[name, "choices"]
+            results[name] = ModeResults(
+                self.model,
+                self.params[own].set_axis(terms),
+                self.cov_params().loc[own, own],
+                nobs=int(nobs) if float(nobs).is_integer() else nobs,
+                mode=name,
+                point=self._fit.point,
+                converged=self.converged,
+                cov_type=self.cov_type,
+                notes=[f"Mode {name!r}. Sampling: {self._fit.designs[name]}."],
+            )
+        return results
+
+    def responsibilities(self) -> pd.DataFrame:
+        """Return each choice's posterior probability of each mode. With a panel, it is that of its person."""
+        posterior = self.model._responsibilities(self._fit.point)
+        return pd.DataFrame(posterior.T, self.model._data.labels, self.shares.index)
+
+    def _frames(self, alpha: float) -> list[pd.DataFrame]:
+        shares = self._modes[["share", "std err"]].assign(
+            choices=self._modes["choices"].map("{:,.0f}".format)
+        )
+        return [*([self.summary_frame(alpha)] if len(self.params) else []), shares.rename_axis("mode")]

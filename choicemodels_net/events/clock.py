@@ -1,0 +1,189 @@
+"""Times as users give them, turned into ticks: integers where possible, so that ties and edges are exact."""
+
+import datetime
+import warnings
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from pandas.tseries.api import guess_datetime_format
+
+from ..base.columns import as_variable, is_text
+
+_TICKS_PER_SECOND = {"us": 10**6, "ns": 10**9}
+_OFFSET = r"\d:\d\d(?:[.,]\d+)?\s*(?:Z|UTC|[+-]\d\d(?::?\d\d)?)$"
+
+
+def read_times(column: pd.Series, time_format: str | None = None) -> pd.Series:
+    """Return a column of numbers, datetimes or timedeltas."""
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        column = column.astype(object)
+    if isinstance(column.dtype, pd.PeriodDtype):
+        return column.dt.to_timestamp()
+    if isinstance(column.dtype, pd.ArrowDtype) and column.dtype.kind in "mM":
+        column = column.astype(object)
+    if column.dtype.kind in "mM":
+        return column
+    kind = pd.api.types.infer_dtype(column) if is_text(column) else "number"
+    if time_format is not None or kind == "string":
+        return _parse_text(column, time_format)
+    if kind in ("datetime", "date", "datetime64"):
+        return pd.to_datetime(column, utc=getattr(column.dropna().iloc[0], "tzinfo", None) is not None)
+    if kind == "timedelta":
+        return pd.to_timedelta(column)
+    values = as_variable(column, column.name)
+    if not isinstance(values, np.ndarray):
+        raise ValueError(
+            f"The times in {column.name!r} are of mixed types. Make them all numbers or all dates."
+        )
+    return pd.Series(values, column.index, name=column.name)
+
+
+def _parse_text(column: pd.Series, time_format: str | None) -> pd.Series:
+    text = (column.convert_dtypes() if column.dtype.kind == "f" else column).astype("string").str.strip()
+    text = text.mask(text == "")
+    given = text.dropna()
+    if given.empty:
+        return pd.Series(np.nan, column.index)
+    zoned = given.str.contains(_OFFSET)
+    formats = [time_format] if time_format else _possible_formats(given.iloc[0], column.name)
+    readings = [pd.to_datetime(text, format=one, errors="coerce", utc=zoned.any()) for one in formats]
+    failures = [given[reading[text.notna().to_numpy()].isna().to_numpy()] for reading in readings]
+    whole = [reading for reading, failed in zip(readings, failures, strict=True) if failed.empty]
+    if not whole or zoned.any() != zoned.all():
+        odd = given[zoned != zoned.iloc[0]] if whole else min(failures, key=len)
+        expected = f"time_format={time_format!r}" if time_format else f"the format of {given.iloc[0]!r}"
+        raise ValueError(
+            f"The time {odd.iloc[0]!r} in row {odd.index[:1].tolist()[0]!r} does not have {expected}. Give all "
+            "times one format and name it with time_format=, or convert them with pandas.to_datetime."
+        )
+    if len(whole) > 1 and not whole[0].equals(whole[1]):
+        raise ValueError(
+            f"In times such as {given.iloc[0]!r}, day and month could be swapped. Say which is meant with "
+            f"time_format={formats[0]!r} or time_format={formats[1]!r}."
+        )
+    return whole[0]
+
+
+def _possible_formats(example: str, name: Any) -> list[str]:
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # pandas warns when it finds the day first
+        guess = guess_datetime_format(example)
+    if guess is None or example.replace(".", "", 1).isdigit():
+        raise ValueError(
+            f"{name!r} holds text such as {example!r}. Give its format with time_format=, or read it as "
+            "numbers (decimal= and thousands= in pandas.read_csv)."
+        )
+    if guess.startswith("%Y-%m"):
+        return ["ISO8601"]
+    if guess.startswith("%Y") or "%m" not in guess or "%d" not in guess:
+        return [guess]
+    return [guess, guess.replace("%d", "\0").replace("%m", "%d").replace("\0", "%m")]
+
+
+@dataclass(frozen=True)
+class Clock:
+    """How a log counts time.
+
+    Attributes
+    ----------
+    kind : str
+        "int", "float", "datetime" or "timedelta".
+    resolution : str
+        The tick of the last two kinds.
+    zone : str or tzinfo or None
+        The time zone of datetimes.
+    """
+
+    kind: str
+    resolution: str = "us"
+    zone: Any = None
+
+    @classmethod
+    def of(cls, times: pd.Series) -> "Clock":
+        if times.dtype.kind not in "mM":
+            return cls("float" if times.dtype.kind == "f" else "int")
+        resolution = "ns" if times.dt.unit == "ns" else "us"
+        if times.dtype.kind == "m":
+            return cls("timedelta", resolution)
+        return cls("datetime", resolution, times.dt.tz)
+
+    @property
+    def is_numeric(self) -> bool:
+        return self.kind in ("int", "float")
+
+    @property
+    def unit(self) -> float:
+        """The length of a tick, in seconds or in the unit of numeric times."""
+        return 1.0 if self.is_numeric else 1 / _TICKS_PER_SECOND[self.resolution]
+
+    @property
+    def limits(self) -> tuple[Any, Any]:
+        """Ticks before and after every time."""
+        return (-np.inf, np.inf) if self.kind == "float" else (np.int64(-(2**63) + 2), np.int64(2**63 - 2))
+
+    def ticks(self, times: pd.Series, what: str, upward: bool = False) -> np.ndarray:
+        """Convert times that `read_times` gave, none missing. Between two ticks, take the lower or upper."""
+        other = Clock.of(times)
+        if times.empty:
+            return np.empty(0, float if self.kind == "float" else np.int64)
+        if other.kind != self.kind and not (other.is_numeric and self.is_numeric):
+            raise ValueError(
+                f"{what} must be of the same kind as the events' times: {self.kind}, not {other.kind}."
+            )
+        if (other.zone is None) != (self.zone is None):
+            raise ValueError(
+                f"Of {what} and the events' times, only one has a time zone. Use .dt.tz_localize()."
+            )
+        if not self.is_numeric:
+            times = times if self.zone is None else times.dt.tz_convert(None)
+            times = times.dt.ceil(self.resolution) if upward else times
+            return times.dt.as_unit(self.resolution).to_numpy().astype(np.int64)
+        values = times.to_numpy()
+        if self.kind == "int" and other.kind == "float":
+            values = np.clip(np.ceil(values) if upward else np.floor(values), -9.2e18, 9.2e18)
+        return values.astype(float if self.kind == "float" else np.int64)
+
+    def tick(self, time: Any, what: str) -> Any:
+        """Convert one time, upward. Without a time zone it is taken to be in the log's."""
+        times = read_times(pd.Series([time], name=what))
+        if self.zone is not None and times.dtype.kind == "M" and times.dt.tz is None:
+            times = times.dt.tz_localize(self.zone)
+        return self.ticks(times, what, upward=True)[0]
+
+    def times(self, ticks: np.ndarray) -> pd.Index:
+        """Turn ticks back into times."""
+        if self.is_numeric:
+            return pd.Index(ticks)
+        if self.kind == "timedelta":
+            return pd.Index(ticks.astype(f"m8[{self.resolution}]"))
+        times = pd.DatetimeIndex(ticks.astype(f"M8[{self.resolution}]"))
+        return times if self.zone is None else times.tz_localize("UTC").tz_convert(self.zone)
+
+    def duration(self, length: Any, what: str) -> float:
+        """Convert a positive length of time to a number of ticks."""
+        if isinstance(length, str | datetime.timedelta | np.timedelta64):
+            if self.is_numeric:
+                raise ValueError(
+                    f"{what}={length!r} needs times that are dates, and these are numbers of an unknown unit. "
+                    "Give a number in that unit, or convert the times with pandas.to_datetime(..., unit='s')."
+                )
+            if isinstance(length, str) and not any(map(str.isalpha, length)) and ":" not in length:
+                raise ValueError(
+                    f"{what}={length!r} has no unit. Give a number of seconds, or text such as '7D'."
+                )
+            ticks = pd.Timedelta(length) / pd.Timedelta(1, self.resolution)
+        else:
+            ticks = float(length) if self.is_numeric else round(float(length) / self.unit, 0)
+        if not ticks > 0:
+            raise ValueError(f"{what} must be positive, not {length!r}.")
+        return ticks
+
+    def after(self, ticks: Any) -> Any:
+        """Return the next tick."""
+        return np.nextafter(ticks, np.inf) if self.kind == "float" else ticks + 1
+
+    def before(self, ticks: Any) -> Any:
+        """Return the previous tick."""
+        return np.nextafter(ticks, -np.inf) if self.kind == "float" else ticks - 1

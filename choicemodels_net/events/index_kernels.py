@@ -1,0 +1,153 @@
+"""Building and searching the index: lists by key, each in the order of time.
+
+Key `k` owns the entries ``ptr[k]:ptr[k + 1]``, and ``when[entry]`` is a position in the stream of events.
+"""
+
+import numpy as np
+
+from ..base.jit import helper, kernel
+
+
+@kernel
+def count_keys(keys: np.ndarray, counts: np.ndarray) -> None:
+    for position in range(len(keys)):
+        counts[keys[position]] += 1
+
+
+@kernel
+def scatter_positions(keys: np.ndarray, first: int, cursor: np.ndarray, when: np.ndarray) -> None:
+    for position in range(len(keys)):
+        when[cursor[keys[position]]] = first + position
+        cursor[keys[position]] += 1
+
+
+@kernel
+def list_ties(
+    first: int,
+    last: int,
+    out_ptr: np.ndarray,
+    out_when: np.ndarray,
+    in_ptr: np.ndarray,
+    in_when: np.ndarray,
+    senders: np.ndarray,
+    receivers: np.ndarray,
+    change: np.ndarray,
+    level: np.ndarray,
+    ptr: np.ndarray,
+    node: np.ndarray,
+    when: np.ndarray,
+    sign: np.ndarray,
+) -> None:
+    """List when each tie of the nodes `first` to `last` begins or ends.
+
+    A tie lasts while the sum of its rows' `change` is positive. An empty `change` means 1 for every row, and
+    an empty `out_ptr` or `in_ptr` leaves that direction out.
+    """
+    at = np.int64(ptr[first])
+    for owner in range(first, last):
+        sent = sent_end = received = received_end = np.int64(0)
+        if len(out_ptr):
+            sent, sent_end = out_ptr[owner], out_ptr[owner + 1]
+        if len(in_ptr):
+            received, received_end = in_ptr[owner], in_ptr[owner + 1]
+        while sent < sent_end or received < received_end:
+            if received == received_end or (sent < sent_end and out_when[sent] < in_when[received]):
+                position = out_when[sent]
+                other = receivers[position]
+                sent += 1
+            else:
+                position = in_when[received]
+                other = senders[position]
+                received += 1
+            before = level[other]
+            level[other] = before + (change[position] if len(change) else 1)
+            if (before > 0) != (level[other] > 0):
+                node[at], when[at] = other, position
+                if len(change):
+                    sign[at] = -1 if before > 0 else 1
+                at += 1
+        for entry in range(ptr[owner], at):
+            level[node[entry]] = 0
+        ptr[owner + 1] = at
+
+
+@kernel
+def running_totals(ptr: np.ndarray, totals: np.ndarray, half_lives: np.ndarray) -> None:
+    """Sum each key's values in place, halving the sum over each unit of `half_lives` unless that is empty."""
+    for key in range(len(ptr) - 1):
+        for entry in range(ptr[key] + 1, ptr[key + 1]):
+            kept = np.exp2(half_lives[entry - 1] - half_lives[entry]) if len(half_lives) else 1.0
+            totals[entry] += kept * totals[entry - 1]
+
+
+@helper
+def first_not_before(when: np.ndarray, begin: int, end: int, now: int) -> int:
+    """Find the first entry of ``when[begin:end]`` that is at least `now`, with no branch to mispredict."""
+    length = end - begin
+    if length == 0 or when[end - 1] < now:
+        return end
+    while length > 1:
+        half = length >> 1
+        begin += half * (when[np.uint64(begin + half - 1)] < now)
+        length -= half
+    return begin
+
+
+@kernel
+def search(
+    ptr: np.ndarray,
+    when: np.ndarray,
+    keys: np.ndarray,
+    starts: np.ndarray,
+    now: np.ndarray,
+    rank: np.ndarray,
+    last: np.ndarray,
+) -> None:
+    """For each row's key, count its entries before its choice's `now`, and find the last of them, or -1."""
+    # Two loops, so that the cache misses of many rows overlap.
+    for row in range(len(keys)):
+        key = keys[row]
+        last[row], rank[row] = (ptr[key], ptr[key + 1]) if key >= 0 else (np.int32(0), np.int32(0))
+    for choice in range(len(now)):
+        for row in range(starts[choice], starts[choice + 1]):
+            begin = np.int64(last[row])
+            end = first_not_before(when, begin, np.int64(rank[row]), now[choice])
+            rank[row], last[row] = end - begin, end - 1 if end > begin else -1
+
+
+@kernel
+def find_changes(ptr: np.ndarray, when: np.ndarray, now: np.ndarray, changes: np.ndarray) -> int:
+    """List ``choice * keys + key`` wherever a key gains an entry between the previous choice and that one."""
+    found, n_keys = 0, len(ptr) - 1
+    for key in range(n_keys):
+        end = np.int64(ptr[key + 1])
+        entry = first_not_before(when, np.int64(ptr[key]), end, now[0])
+        while entry < end and when[entry] < now[-1]:
+            choice = first_not_before(now, np.int64(0), len(now), when[entry] + 1)
+            changes[found] = choice * n_keys + key
+            found += 1
+            entry = first_not_before(when, entry, end, now[choice])
+    return found
+
+
+@kernel
+def find_entries(
+    ptr: np.ndarray,
+    node: np.ndarray,
+    senders: np.ndarray,
+    starts: np.ndarray,
+    nodes: np.ndarray,
+    slot: np.ndarray,
+    entries: np.ndarray,
+) -> None:
+    """Find each row's node in its sender's list, or -1. A run of choices by one sender reads it once."""
+    for choice in range(len(senders)):
+        sender = senders[choice]
+        if choice == 0 or sender != senders[choice - 1]:
+            for entry in range(ptr[sender], ptr[sender + 1]):
+                slot[node[entry]] = entry + 1
+        for row in range(starts[choice], starts[choice + 1]):
+            entries[row] = slot[nodes[row]] - 1
+        if choice == len(senders) - 1 or sender != senders[choice + 1]:
+            for entry in range(ptr[sender], ptr[sender + 1]):
+                slot[node[entry]] = 0

@@ -1,0 +1,324 @@
+"""The event log: who chose whom, and when."""
+
+import copy
+import dataclasses
+from collections.abc import Callable, Sequence
+from importlib import import_module
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+import pandas as pd
+
+from ..base.errors import PACKAGE
+from ..base.plotting import axes_for
+from ..base.random import Seed
+from ..base.saving import Savable
+from ..base.threads import map_blocks
+from ..formula.expression import Environment
+from .namespace import LogNamespace
+from .reading import Options, read_events, refuse_outsiders
+from .variables import Query
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+class EventLog(Savable):
+    """Events from a sender to a receiver, each of which is a choice among the other nodes.
+
+    An event's history is the strictly earlier events. Events from a node to itself are dropped and counted.
+
+    Parameters
+    ----------
+    events : DataFrame
+        One row for each event, in any order. Formulas reach its other columns as ``event.name``.
+    sender, receiver, time : str
+        The names of its columns. Ids are any hashable values. Times are numbers, datetimes (then counted
+        in seconds) or dates as text.
+    nodes : DataFrame or list, optional
+        The alternatives: ids, or attributes with the ids in a ``node`` column or the index. By default, all
+        nodes that occur in the events. With a ``time`` column, the last strictly earlier row holds. With
+        ``entry`` and ``exit`` columns, a node is an alternative while entry ≤ t < exit; a blank is no limit.
+    layers : dict of DataFrame, optional
+        Directed pair covariates by name, with the columns ``sender``, ``receiver``, ``value`` (1 if left
+        out), and ``time`` if they change. A pair without a row has the value 0.
+    available : {"all", "seen"}
+        With "seen", a node is an alternative strictly after its first event. A choice of a node not yet
+        seen is history only.
+    bipartite : bool
+        Whether senders and receivers are separate sets, such as users and items. `nodes` then describes
+        the receivers, and may also describe the senders if no id is in both sets.
+    senders : DataFrame or list, optional
+        In a two-mode log, the senders, in the form of `nodes`.
+    time_format : str, optional
+        The format of times that are text, such as ``"%d/%m/%Y %H:%M"``.
+    missing : {"raise", "drop"}
+        What to do with an event that lacks its sender, receiver or time. Models of the log also take it
+        as their default for missing covariates.
+    """
+
+    def __init__(
+        self,
+        events: pd.DataFrame,
+        sender: Any = "sender",
+        receiver: Any = "receiver",
+        time: Any = "time",
+        nodes: Any = None,
+        *,
+        layers: dict[str, pd.DataFrame] | None = None,
+        available: str = "all",
+        bipartite: bool = False,
+        senders: Any = None,
+        time_format: str | None = None,
+        missing: str = "raise",
+    ) -> None:
+        tables = (_own(nodes), _own(senders), {name: _own(layer) for name, layer in (layers or {}).items()})
+        self._options = Options(sender, receiver, time, *tables, available, bipartite, time_format, missing)
+        self._frame = events.copy() if isinstance(events, pd.DataFrame) else events
+        self._history, self._rows, self._dropped = read_events(self._frame, self._options)
+        # Tied events are listed as the user had them.
+        ticks = self._history.events.ticks
+        tied = (np.diff(ticks) == 0).any()
+        self._selected = (np.lexsort((self._rows, ticks)) if tied else np.arange(len(ticks))).astype(np.int32)
+
+    def _listed(self, positions: np.ndarray) -> pd.DataFrame:
+        """Return the events at some positions of the history, as the user gave them."""
+        return self._frame.iloc[self._rows[positions]]
+
+    def _labels(self, positions: np.ndarray) -> pd.Index:
+        return self._frame.index[self._rows[positions]]
+
+    def _positions(self, choose: str = "receiver") -> np.ndarray:
+        """Return the positions in the history of the selected events that count as choices."""
+        history = self._history
+        if history.presence is None or (choose == "receiver" and self._options.available == "all"):
+            return self._selected
+        choices = history.choices(self._selected, choose)
+        inside = history.presence.holds(choices.chosen, choices.ticks)
+        if self._options.available == "all" and not inside.all():
+            listed = history.presence.enter < history.clock.limits[1]
+            refuse_outsiders(
+                history, choices.chosen[~inside], choices.ticks[~inside], listed, "sends an event"
+            )
+        return self._selected[inside]
+
+    def _notes(self, choose: str = "receiver") -> list[str]:
+        """Say what was left out, for summaries."""
+        notes = [f"Dropped {what}: {count:,}." for what, count in self._dropped.items() if count]
+        if unseen := len(self._selected) - len(self._positions(choose)):
+            notes.append(f"Choices of a node not yet seen, which are history only: {unseen:,}.")
+        return notes
+
+    @property
+    def events(self) -> pd.DataFrame:
+        """The events that count as choices, in the order of time and with their original index."""
+        return self._listed(self._positions())
+
+    @property
+    def nodes(self) -> pd.Index:
+        """The ids of the nodes that are ever alternatives."""
+        history, candidates = self._history, self._history.candidates("receiver")
+        ids = history.ids if candidates is None else history.ids[candidates.enter < history.clock.limits[1]]
+        return ids.infer_objects().rename("node")
+
+    @property
+    def n_nodes(self) -> int:
+        """The number of nodes that are ever alternatives."""
+        return len(self.nodes)
+
+    def __len__(self) -> int:
+        return len(self._positions())
+
+    def __repr__(self) -> str:
+        return f"<EventLog: {len(self):,} choices among {self.n_nodes:,} nodes>"
+
+    def _narrowed(self, selected: np.ndarray) -> Self:
+        log = copy.copy(self)
+        log._selected = selected
+        return log
+
+    def _span(self, start: Any, end: Any, ticks: np.ndarray) -> slice:
+        clock = self._history.clock
+        return slice(
+            None if start is None else np.searchsorted(ticks, clock.tick(start, "start")),
+            None if end is None else np.searchsorted(ticks, clock.tick(end, "end")),
+        )
+
+    def select(
+        self, start: Any = None, end: Any = None, where: str | Callable[..., Any] | Any = None
+    ) -> Self:
+        """Narrow the choices. Every event stays in the history.
+
+        Parameters
+        ----------
+        start, end : time, optional
+            Keep choices with start ≤ time < end.
+        where : str, callable or boolean Series, optional
+            Keep choices for which this holds: an expression for `DataFrame.eval`, a function of the
+            DataFrame of events, or a mask on their index.
+        """
+        selected = self._selected if where is None else self._selected[self._mask(where)]
+        return self._narrowed(selected[self._span(start, end, self._history.events.ticks[selected])])
+
+    def _mask(self, where: Any) -> np.ndarray:
+        events = self._listed(self._selected)
+        if isinstance(where, str):
+            try:
+                where = events.eval(where, local_dict=Environment.of_caller().names)
+            except NameError as error:
+                raise ValueError(
+                    f"In where={where!r}, {error}. The columns are {list(events.columns)}."
+                ) from None
+        elif callable(where):
+            where = where(events)
+        elif not isinstance(where, pd.Series):
+            if len(where) != len(self._frame) or (np.diff(self._rows[self._selected]) < 0).any():
+                if len(where) != len(self) or len(where) == len(self._frame):
+                    raise ValueError(
+                        "where= does not say which event each value is for. Give it as a Series."
+                    )
+                where = pd.Series(
+                    np.isin(self._selected, self._positions()[np.asarray(where, bool)]), events.index
+                )
+            else:
+                where = pd.Series(where, self._frame.index)
+        if isinstance(where, pd.Series) and not where.index.equals(events.index):
+            if where.index.equals(self._frame.index):
+                where = where.iloc[self._rows[self._selected]]
+            elif where.index.is_unique and self.events.index.isin(where.index).all():
+                where = where.reindex(events.index, fill_value=False)
+            else:
+                raise ValueError("where= must have a value for every label in the index of the events.")
+        mask = pd.Series(where).convert_dtypes()
+        if mask.dtype.kind != "b" or len(mask) != len(events):
+            raise ValueError("where= must be true or false for each event.")
+        return mask.fillna(False).to_numpy(bool)
+
+    def head(self, n: int) -> Self:
+        """Keep the first `n` choices. Every event stays in the history."""
+        return self._narrowed(self._positions()[:n])
+
+    def sample(self, n: int | None = None, frac: float | None = None, seed: Seed = None) -> Self:
+        """Keep `n` random choices, or a fraction `frac` of them. Every event stays in the history."""
+        positions = self._positions()
+        if (n is None) == (frac is None):
+            raise ValueError("Give either n or frac.")
+        size = round(frac * len(positions)) if frac is not None else n
+        if size is None or not 0 <= size <= len(positions):
+            raise ValueError(f"Cannot sample {size:,} of {len(positions):,} choices.")
+        drawn = np.random.default_rng(seed).choice(np.sort(positions), size, replace=False)
+        return self._narrowed(positions[np.isin(positions, drawn)])
+
+    def describe(self) -> pd.Series:
+        """Count events and nodes, and give the period and the share of choices that go to each locality."""
+        history, positions = self._history, self._positions()
+        choices = history.choices(positions)
+        choices = choices.take(choices.by_sender())
+        tied, linked = LogNamespace(history).locality_inputs()
+
+        def count(begin: int) -> tuple[float, float]:
+            some = choices.take(slice(begin, begin + 20_000))
+            is_friend = tied.at(Query.one_each(some, some.chosen)) > 0
+            others = some.take(~is_friend)
+            return is_friend.sum(), linked.at(Query.one_each(others, others.chosen)).sum()
+
+        counts = list(map_blocks(count, range(0, len(choices), 20_000), None, "Describing"))
+        friends, fofs = np.sum(counts, axis=0) / len(choices) if counts else (np.nan, np.nan)
+        first, last = (
+            history.clock.times(history.events.ticks[positions[[0, -1]]]) if counts else (None, None)
+        )
+        events = len(history.events) if history.repeats is None else int(history.repeats.sum(dtype=np.int64))
+        facts = {
+            "events": events,
+            "choices": len(choices),
+            "nodes": self.n_nodes,
+            "senders": int(np.count_nonzero(np.diff(choices.senders)) + bool(counts)),
+            "self_events": self._dropped["self-events"],
+            "start": first,
+            "end": last,
+            "share_friend": friends,
+            "share_fof": fofs,
+            "share_rest": 1 - friends - fofs,
+        }
+        return pd.Series(facts, dtype=object)
+
+    def plot(self, ax: Any = None) -> "Figure":
+        """Plot the choices over time, and the share of nodes with at least each degree.
+
+        Parameters
+        ----------
+        ax : pair of Axes, optional
+            Where to draw the two panels.
+        """
+        history = self._history
+        figure, (over_time, degrees) = axes_for(ax, 2)
+        ticks = history.events.ticks[self._positions()]
+        counts, edges = np.histogram(ticks, bins=min(60, len(np.unique(ticks))))
+        times = history.clock.times(edges if history.clock.is_numeric else edges.astype(np.int64))
+        over_time.fill_between(times, np.append(counts, 0), step="post")
+        over_time.set(xlabel="Time", ylabel=f"Events in each of {len(counts)} periods", ylim=(0, None))
+        over_time.tick_params(axis="x", labelrotation=30)
+        values, counts = np.unique(np.diff(history.events.ties("either").ptr), return_counts=True)
+        degrees.loglog(values[values > 0], (np.cumsum(counts[::-1])[::-1] / counts.sum())[values > 0], ".")
+        degrees.set(xlabel="Degree (distinct partners)", ylabel="Share of nodes with at least that")
+        return figure
+
+    def to_network(self, start: Any = None, end: Any = None) -> Any:
+        """Make the directed `Network` of the events with start ≤ time < end, weighted by their number.
+
+        It has all of the log's nodes, with their attributes as of `end`.
+        """
+        history, events = self._history, self._history.events
+        if history.is_sender is not None and not history.ids.is_unique:
+            raise ValueError(
+                "Some senders and receivers of this two-mode log share an id. Give them distinct ids."
+            )
+        if history.whole_from is not None and any(
+            edge is not None and history.origin < history.clock.tick(edge, "start") < history.whole_from
+            for edge in (start, end)
+        ):
+            raise ValueError(
+                "The events before start= were aggregated, so no period can begin or end among them."
+            )
+        span = self._span(start, end, events.ticks)
+        weights = 1 if history.repeats is None else history.repeats[span]
+        pairs = pd.DataFrame(
+            {"source": events.senders[span], "target": events.receivers[span], "weight": weights}
+        )
+        edges = pairs.groupby(["source", "target"], as_index=False).sum()
+        edges = edges.assign(source=history.ids[edges["source"]], target=history.ids[edges["target"]])
+        nodes = pd.DataFrame(index=range(history.n_nodes))
+        if (table := history.attributes) is not None:
+            rows = table.frame.set_axis(table.nodes)
+            rows = rows if table.ticks is None else rows.iloc[self._span(None, end, table.ticks)]
+            nodes = rows[~rows.index.duplicated(keep="last")].reindex(nodes.index)
+        network = import_module(PACKAGE).Network  # not imported above, to spare every log its import time
+        return network(edges, nodes=nodes.assign(node=history.ids), directed=True, weight="weight")
+
+    def to_networks(self, periods: int | Sequence[Any]) -> list[Any]:
+        """Cut the log into a number of equally long periods, or at a list of times, and make each a network."""
+        if isinstance(periods, int | np.integer):
+            if periods < 1:
+                raise ValueError(f"periods must be at least 1, not {periods}.")
+            clock, ticks = self._history.clock, self._history.events.ticks[self._selected]
+            steps = (ticks[-1] - ticks[0]) * (np.arange(periods) / periods)
+            starts = ticks[0] + (steps if clock.kind == "float" else np.ceil(steps).astype(np.int64))
+            periods = list(clock.times(np.append(starts, clock.after(ticks[-1]))))
+        edges = list(periods)
+        return [self.to_network(start, end) for start, end in zip(edges, edges[1:], strict=False)]
+
+    def _state(self) -> dict[str, Any]:
+        options = {field.name: getattr(self._options, field.name) for field in dataclasses.fields(Options)}
+        return {"events": self._frame, "options": options, "rows": self._rows[self._selected]}
+
+    @classmethod
+    def _from_state(cls, state: dict[str, Any]) -> Self:
+        log = cls(state["events"], **state["options"])
+        return log._narrowed(pd.Index(log._rows).get_indexer(state["rows"]).astype(np.int32))
+
+
+def _own(table: Any) -> Any:
+    """Copy what the user may change later."""
+    if isinstance(table, pd.DataFrame):
+        return table.copy()
+    return list(table) if pd.api.types.is_list_like(table) and not isinstance(table, dict) else table

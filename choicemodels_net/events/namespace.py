@@ -1,0 +1,314 @@
+"""What the names in a formula mean on an event log."""
+
+import ast
+import dataclasses
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ..base.columns import as_variable
+from ..base.errors import listing, unknown_name
+from ..base.simd import log_or_zero
+from ..formula.expression import Environment
+from .catalogue import FEATURES, Feature, Scope, layer_variable, make_variable
+from .gauges import Gauge
+from .history import Attributes, History
+from .shelf import Shelf
+from .stream import Stream
+from .variables import (
+    AtSender,
+    EventColumn,
+    Fixed,
+    NodeGauge,
+    NodeVariable,
+    PairVariable,
+    Paths,
+    Tied,
+    Variable,
+)
+
+LOCALITY = pd.CategoricalDtype(["friend", "fof", "rest"])
+FORMS = ("", "log_", "has_")
+
+
+@dataclass(frozen=True)
+class Reading:
+    """How a name's value follows from variables.
+
+    Attributes
+    ----------
+    feature : (Feature, Scope, form) or None
+        What it is, if it is a feature of the candidate or the pair.
+    levels : Index or None
+        The values behind an attribute's codes.
+    """
+
+    inputs: tuple[Variable, ...]
+    function: Callable[..., Any]
+    feature: tuple[Feature, Scope, str] | None = None
+    levels: pd.Index | None = None
+
+
+def _itself(values: Any) -> Any:
+    return values
+
+
+def _log(values: np.ndarray) -> np.ndarray:
+    return log_or_zero(values)
+
+
+def _log1p(values: np.ndarray) -> np.ndarray:
+    with np.errstate(all="ignore"):
+        return np.log1p(values)
+
+
+def _has(values: np.ndarray) -> np.ndarray:
+    return (values > 0).astype(float)
+
+
+def _locality(tied: np.ndarray, linked: np.ndarray) -> pd.Categorical:
+    codes = ((tied == 0) * (2 - (linked > 0))).astype(np.int8)
+    return pd.Categorical.from_codes(codes, dtype=LOCALITY, validate=False)
+
+
+def _local(tied: np.ndarray, linked: np.ndarray) -> np.ndarray:
+    return (tied > 0) | (linked > 0)
+
+
+def _decode(template: Any, codes: np.ndarray) -> Any:
+    return template.take(np.nan_to_num(codes, nan=-1).astype(np.intp), allow_fill=True)
+
+
+def _same(sender_codes: np.ndarray | None, own: np.ndarray, senders: np.ndarray) -> np.ndarray:
+    if sender_codes is not None:
+        senders = sender_codes[np.nan_to_num(senders).astype(np.intp)]
+    return (own == senders).astype(float)
+
+
+def _absdiff(own: np.ndarray, senders: np.ndarray) -> np.ndarray:
+    return np.abs(own - senders)
+
+
+class LogNamespace:
+    """Finds the features, attributes and layers that formulas name, and builds only those.
+
+    Attributes
+    ----------
+    readings : dict
+        The reading of each key that `resolve` gave.
+    incomplete : dict
+        The attributes in use that may have missing values, and their names.
+    """
+
+    def __init__(self, history: History, choose: str = "receiver") -> None:
+        self.history, self.choose = history, choose
+        self.readings: dict[str, Reading] = {}
+        self.incomplete: dict[Variable, str] = {}
+        self._variables: dict[Any, Any] = {}
+        self._own = history.sender_attributes if choose == "sender" else history.attributes
+
+    def _once(self, key: Any, make: Callable[[], Any]) -> Any:
+        if key not in self._variables:
+            self._variables[key] = make()
+        return self._variables[key]
+
+    def known_names(self) -> list[str]:
+        names = [form + name for name in [*FEATURES, *self.history.layers] for form in FORMS]
+        names += ["locality", "local", *_columns(self._own)]
+        names += [f"sender.{name}" for name in _columns(self.history.sender_attributes)]
+        return names + [f"event.{name}" for name in self.history.event_names]
+
+    def inputs(self, keys: list[str]) -> list[Variable]:
+        """List the variables behind `keys`, once each."""
+        return list(dict.fromkeys(variable for key in keys for variable in self.readings[key].inputs))
+
+    def resolve(self, node: ast.expr, environment: Environment) -> str | None:
+        """Return the key of the variable that `node` spells, or None if it spells none."""
+        name = _dotted(node.func if isinstance(node, ast.Call) else node)
+        if name is None or not (all(map(str.isidentifier, name.split("."))) or name in self.known_names()):
+            return None
+        if not isinstance(node, ast.Call):
+            key, reading = name, self.readings.get(name) or self._read(name, {})
+        elif name in ("same", "absdiff"):
+            key, reading = ast.unparse(node), self._compare(name, node, environment)
+        elif _split_form(name.removeprefix("sender."))[1] in FEATURES:
+            if node.args:
+                raise ValueError(f"In {ast.unparse(node)!r}, name each argument, as in {name}(window=3600).")
+            arguments = {str(word.arg): environment.literal(word.value) for word in node.keywords}
+            key = f"{name}({', '.join(f'{word}={value!r}' for word, value in arguments.items())})"
+            reading = self._read(name, arguments)
+        else:
+            return None
+        if reading is None:
+            return None
+        if self.choose == "sender" and any(
+            isinstance(part, PairVariable | AtSender) for part in reading.inputs
+        ):
+            raise ValueError(
+                f"{key!r} depends on who sends, which choose='sender' is there to explain. Use features and "
+                "attributes of the candidate alone, such as out_deg."
+            )
+        self.readings.setdefault(key, reading)
+        return key
+
+    def _read(self, name: str, arguments: dict[str, Any]) -> Reading | None:
+        owner, _, rest = name.partition(".")
+        if owner == "event" and rest:
+            return self._event_column(rest)
+        if owner == "sender" and rest:
+            return self._of_sender(rest, arguments)
+        form, base = _split_form(name)
+        meanings = {
+            "a feature": base in FEATURES or name in ("locality", "local"),
+            "a layer": base in self.history.layers or name in self.history.layers,
+            "an attribute": name in _columns(self._own),
+        }
+        if sum(meanings.values()) > 1:
+            both = " and ".join(kind for kind, holds in meanings.items() if holds)
+            raise ValueError(f"{name!r} is the name of both {both}. Rename yours.")
+        if meanings["an attribute"]:
+            return self._attribute(self._own, name)
+        if meanings["a layer"]:
+            form, base = ("", name) if name in self.history.layers else (form, base)
+            variable = self._once(("layer", base), lambda: layer_variable(base, "out", self.history))
+            return Reading((variable,), {"": _itself, "log_": _log, "has_": _has}[form])
+        if name in ("locality", "local"):
+            return Reading(self.locality_inputs(), _locality if name == "locality" else _local)
+        return self._feature(base, form, arguments) if base in FEATURES else None
+
+    def locality_inputs(self) -> tuple[Tied, Paths]:
+        """Return what tells friends, and what tells nodes with a partner in common."""
+        events = self.history.events
+        return self.lasting(Tied, events, "either"), self.lasting(Paths, events, "either", "either", True)
+
+    def lasting(self, kind: type, *arguments: Any) -> Any:
+        """Return the one `Tied` or `Paths` variable with these arguments."""
+        return self._once((kind, *arguments), lambda: kind(*arguments))
+
+    def feature_variable(self, name: str, scope: Scope | None = None) -> Any:
+        """Return the one variable that reads a feature."""
+        scope = scope or Scope()
+        variable = self._once((name, scope), lambda: make_variable(FEATURES[name], scope, self.history))
+        return (
+            self.lasting(Paths, variable.stream, variable.first, variable.second)
+            if type(variable) is Paths
+            else variable
+        )
+
+    def _feature(self, name: str, form: str, arguments: dict[str, Any]) -> Reading:
+        feature, scope = FEATURES[name], self._scope(name, arguments)
+        if form == "has_":
+            scope = dataclasses.replace(scope, half_life=None, weight=None)
+        function = {"": _itself, "log_": _log1p if scope.is_weighted else _log, "has_": _has}[form]
+        return Reading((self.feature_variable(name, scope),), function, (feature, scope, form))
+
+    def _scope(self, name: str, arguments: dict[str, Any]) -> Scope:
+        history, allowed = self.history, FEATURES[name].arguments
+        given = {word: value for word, value in arguments.items() if value is not None}
+        if extra := [word for word in given if word not in allowed]:
+            raise ValueError(f"{name} takes {listing(allowed)}, but not {listing(extra)}.")
+        if name == "four_cycles" and history.is_sender is None:
+            raise ValueError("four_cycles is a feature of two-mode logs: EventLog(..., bipartite=True).")
+        if "layer" in given:
+            if given["layer"] not in history.layers:
+                raise unknown_name("layer", given["layer"], history.layers)
+            if len(given) > 1:
+                raise ValueError(
+                    f"With layer=, {name} counts the layer's present ties and takes nothing else."
+                )
+        elif given and history.repeats is not None:
+            raise ValueError(
+                f"{name} with {listing(given)} needs each earlier event, and those before start= were "
+                "aggregated. Read the files without start=, and narrow the choices with select(start=)."
+            )
+        if "window" in given:
+            given["window"] = history.window(given["window"])
+        if "half_life" in given:
+            given["half_life"] = history.clock.duration(given["half_life"], "half_life")
+        return Scope(**given)
+
+    def _attribute(self, table: Attributes | None, name: str, label: str | None = None) -> Reading:
+        if table is None or name not in _columns(table):
+            raise unknown_name("name in the formula", label or name, self.known_names())
+        reading = self._once((id(table), name), lambda: _read_attribute(table, name, self.history))
+        variable = reading.inputs[0]
+        if label is None and (not isinstance(variable, Fixed) or np.isnan(variable.values).any()):
+            self.incomplete[variable] = name
+        return reading
+
+    def _of_sender(self, name: str, arguments: dict[str, Any]) -> Reading | None:
+        form, base = _split_form(name)
+        is_attribute = base not in FEATURES or name in _columns(self.history.sender_attributes)
+        if "." in name and name not in _columns(self.history.sender_attributes):
+            return None  # a method or property of an attribute
+        if is_attribute:
+            reading = self._attribute(self.history.sender_attributes, name, f"sender.{name}")
+        else:
+            reading = self._feature(base, form, arguments)
+        (variable,) = reading.inputs
+        if not isinstance(variable, NodeVariable):
+            raise ValueError(f"{name} is a feature of a pair, so the sender alone has none.")
+        at_sender = self._once(("sender", variable), lambda: AtSender(variable, self.history.timeline))
+        if is_attribute:
+            self.incomplete[at_sender] = f"sender.{name}"
+        return dataclasses.replace(reading, inputs=(at_sender,))
+
+    def _event_column(self, name: str) -> Reading | None:
+        if name not in self.history.event_names:
+            if "." in name:
+                return None  # a method or property of a column
+            raise unknown_name("name in the formula", f"event.{name}", self.known_names())
+        variable = self._once(
+            ("event", name), lambda: EventColumn(as_variable(self.history.event_column(name), name))
+        )
+        self.incomplete[variable] = f"event.{name}"
+        return Reading((variable,), _itself)
+
+    def _compare(self, kind: str, call: ast.Call, environment: Environment) -> Reading:
+        if len(call.args) != 1 or call.keywords:
+            raise ValueError(f"{kind}() takes one attribute of the nodes, as in {kind}(age).")
+        (argument,) = call.args
+        quoted = argument.args[0] if isinstance(argument, ast.Call) and argument.args else argument
+        name = quoted.value if isinstance(quoted, ast.Constant) else ast.unparse(argument)
+        own, senders = self._attribute(self._own, str(name)), self._of_sender(str(name), {})
+        assert senders is not None
+        if (own.levels is None) != (senders.levels is None) or (kind == "absdiff" and own.levels is not None):
+            raise ValueError(f"{kind}({name}) needs an attribute that is a number for senders and receivers.")
+        codes = None if own.levels is None else own.levels.get_indexer(senders.levels)
+        return Reading(own.inputs + senders.inputs, _absdiff if kind == "absdiff" else partial(_same, codes))
+
+
+def _read_attribute(table: Attributes, name: str, history: History) -> Reading:
+    values = as_variable(table.frame[name], name, as_category=name == "node")
+    function, levels = _itself, None
+    if not isinstance(values, np.ndarray) or name == "node":
+        codes, distinct = pd.factorize(pd.Categorical(values) if isinstance(values, np.ndarray) else values)
+        values, function = np.where(codes < 0, np.nan, codes), partial(_decode, distinct)
+        levels = pd.Index(np.asarray(distinct))
+    if table.ticks is None:
+        by_node = np.full(history.n_nodes, np.nan)
+        by_node[table.nodes] = values
+        return Reading((Fixed(by_node),), function, levels=levels)
+    stream = Stream("attribute", Shelf(), history.n_nodes, table.ticks, table.nodes, table.nodes)
+    lists = stream.rows("out")
+    gauge = Gauge(stream, lists, None, values[lists.when].astype(float), np.nan)
+    return Reading((NodeGauge(gauge),), function, levels=levels)
+
+
+def _columns(table: Attributes | None) -> list[str]:
+    return [] if table is None else list(table.frame.columns)
+
+
+def _split_form(name: str) -> tuple[str, str]:
+    return (name[:4], name[4:]) if name[:4] in FORMS[1:] else ("", name)
+
+
+def _dotted(node: ast.expr) -> str | None:
+    if isinstance(node, ast.Attribute):
+        owner = _dotted(node.value)
+        return None if owner is None else f"{owner}.{node.attr}"
+    return node.id if isinstance(node, ast.Name) else None

@@ -1,0 +1,197 @@
+"""Counting the paths from a sender to other nodes.
+
+A kernel either reads the counts of given rows, or lists every node with a count. `tally` holds 1 more than
+the count of each node in `touched`, and 0 elsewhere.
+"""
+
+import numpy as np
+
+from ..base.jit import helper, kernel
+from .index_kernels import first_not_before
+from .stream import HUB
+
+_NEVER = np.iinfo(np.int32).max
+
+
+@kernel
+def sum_lengths(
+    ptr: np.ndarray,
+    node: np.ndarray,
+    when: np.ndarray,
+    lengths: np.ndarray,
+    senders: np.ndarray,
+    now: np.ndarray,
+    sums: np.ndarray,
+) -> None:
+    """Sum `lengths` over each sender's ties so far."""
+    for choice in range(len(senders)):
+        total, entry, end = 0.0, ptr[senders[choice]], ptr[senders[choice] + 1]
+        while entry < end and when[entry] < now[choice]:
+            total += lengths[node[entry]]
+            entry += 1
+        sums[choice] = total
+
+
+@helper
+def _walk(
+    node: np.ndarray,
+    sign: np.ndarray,
+    begin: int,
+    end: int,
+    amount: int,
+    tally: np.ndarray,
+    touched: np.ndarray,
+    found: int,
+) -> int:
+    for entry in range(np.uint64(begin), np.uint64(end)):
+        other = np.uint32(node[entry])
+        before = tally[other]
+        touched[np.uint64(found)] = other
+        found += before == 0
+        tally[other] = max(before, 1) + (amount * sign[entry] if len(sign) else amount)
+    return found
+
+
+@helper
+def _report(
+    choice: int,
+    listing: bool,
+    starts: np.ndarray,
+    nodes: np.ndarray,
+    counts: np.ndarray,
+    tally: np.ndarray,
+    touched: np.ndarray,
+    found: int,
+) -> None:
+    if listing:
+        row = starts[choice]
+        for position in range(found):
+            other = np.uint32(touched[position])
+            nodes[np.uint64(row)], counts[np.uint64(row)] = other, tally[other] - 1
+            row += tally[other] > 1
+        starts[choice + 1] = row
+    else:
+        for row in range(starts[choice], starts[choice + 1]):
+            counts[row] = max(tally[nodes[row]] - 1, 0)
+
+
+@helper
+def _clear(tally: np.ndarray, touched: np.ndarray, found: int) -> None:
+    for position in range(found):
+        tally[np.uint32(touched[position])] = 0
+
+
+@kernel
+def two_steps(
+    first: tuple,
+    second: tuple,
+    hubs: tuple,
+    senders: np.ndarray,
+    now: np.ndarray,
+    listing: bool,
+    starts: np.ndarray,
+    nodes: np.ndarray,
+    counts: np.ndarray,
+    tally: np.ndarray,
+    touched: np.ndarray,
+    work: np.ndarray,
+) -> None:
+    """Count the middle nodes between each sender and other nodes, along a `first` and a `second` tie.
+
+    Where ties cannot end, a run of choices by one sender only adds what is new. A middle node with a long
+    list is searched for each row instead of walked, if that is less work.
+    """
+    ptr1, node1, when1, sign1 = first
+    ptr2, node2, when2, sign2 = second
+    hub_owner, hub_start, hub_node, hub_entry = hubs
+    cursor, stop, due, searched = work[0], work[1], work[2], work[3]
+    run_end = found = walked = n_searched = entry = longest = np.int64(0)
+    for choice in range(len(senders)):
+        sender, moment = senders[choice], now[choice]
+        if choice == run_end:
+            _clear(tally, touched, found)
+            found = walked = n_searched = np.int64(0)
+            entry, run_end = np.int64(ptr1[sender]), choice + 1
+            while (
+                run_end < len(senders)
+                and senders[run_end] == sender
+                and now[run_end] >= now[run_end - 1]
+                and not len(sign1)
+            ):
+                run_end += 1
+            longest = _NEVER if listing else max(HUB, 40 * (starts[run_end] - starts[choice]))
+        end = first_not_before(when1, entry, np.int64(ptr1[sender + 1]), moment)
+        if len(sign1):
+            for step in range(entry, end):
+                tally[node1[step]] += sign1[step]
+        for step in range(entry, end):
+            middle = node1[step]
+            if len(sign1):
+                if tally[middle] == 0:
+                    continue
+                tally[middle] = 0
+            if ptr2[middle + 1] - ptr2[middle] > longest:
+                searched[n_searched] = first_not_before(hub_owner, np.int64(0), len(hub_owner), middle)
+                n_searched += 1
+            else:
+                cursor[walked], stop[walked], due[walked] = ptr2[middle], ptr2[middle + 1], -1
+                walked += 1
+        entry = end
+        for slot in range(walked):
+            if due[slot] < moment:
+                begin = np.int64(cursor[slot])
+                end = first_not_before(when2, begin, np.int64(stop[slot]), moment)
+                found = _walk(node2, sign2, begin, end, np.int64(1), tally, touched, found)
+                cursor[slot], due[slot] = end, when2[end] if end < stop[slot] else _NEVER
+        _report(choice, listing, starts, nodes, counts, tally, touched, found)
+        for slot in range(n_searched):
+            begin, end = hub_start[searched[slot]], hub_start[searched[slot] + 1]
+            for row in range(starts[choice], starts[choice + 1]):
+                at = first_not_before(hub_node, begin, end, nodes[row])
+                while at < end and hub_node[at] == nodes[row] and when2[hub_entry[at]] < moment:
+                    counts[row] += sign2[hub_entry[at]] if len(sign2) else 1
+                    at += 1
+    _clear(tally, touched, found)
+
+
+@kernel
+def three_steps(
+    outgoing: tuple,
+    incoming: tuple,
+    senders: np.ndarray,
+    now: np.ndarray,
+    peers: tuple,
+    listing: bool,
+    starts: np.ndarray,
+    nodes: np.ndarray,
+    counts: np.ndarray,
+    tally: np.ndarray,
+    touched: np.ndarray,
+) -> None:
+    """Count the paths i→k←u→j through four distinct nodes, given the `peers` u and their counts of k."""
+    ptr, node, when, sign = outgoing
+    in_ptr, _, in_when, in_sign = incoming
+    peer_starts, peer_nodes, peer_counts = peers
+    for choice in range(len(senders)):
+        sender, moment, found = senders[choice], now[choice], np.int64(0)
+        for row in range(peer_starts[choice], peer_starts[choice + 1]):
+            peer = peer_nodes[row]
+            if peer != sender:
+                begin = np.int64(ptr[peer])
+                end = first_not_before(when, begin, np.int64(ptr[peer + 1]), moment)
+                found = _walk(node, sign, begin, end, np.int64(peer_counts[row]), tally, touched, found)
+        # Take out the walks with k = j: one for each other user of an item that the sender has.
+        begin = np.int64(ptr[sender])
+        for entry in range(begin, first_not_before(when, begin, np.int64(ptr[sender + 1]), moment)):
+            item = node[entry]
+            first = np.int64(in_ptr[item])
+            last = first_not_before(in_when, first, np.int64(in_ptr[item + 1]), moment)
+            users = last - first
+            if len(sign):
+                users = 0
+                for other in range(first, last):
+                    users += in_sign[other]
+            if tally[item]:
+                tally[item] -= (users - 1) * (sign[entry] if len(sign) else 1)
+        _report(choice, listing, starts, nodes, counts, tally, touched, found)
+        _clear(tally, touched, found)

@@ -1,0 +1,62 @@
+"""Where the parts of an index are kept once built: in memory, or in a folder that is memory-mapped."""
+
+import hashlib
+import shutil
+import threading
+import uuid
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+Arrays = tuple[np.ndarray, ...]
+_SCRATCH = threading.local()
+
+
+class Shelf:
+    """Builds each named part on first use. In a folder, a part appears whole or not at all."""
+
+    def __init__(self, folder: Path | None = None) -> None:
+        self.folder = folder
+        self._parts: dict[str, Arrays] = {}
+        self._lock = threading.RLock()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"folder": self.folder, "_parts": self._parts if self.folder is None else {}}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, _lock=threading.RLock())
+
+    def get(self, name: str, build: Callable[[], Arrays]) -> Arrays:
+        """Return the part called `name`, building it if need be."""
+        if name not in self._parts:
+            with self._lock:
+                if name not in self._parts:
+                    self._parts[name] = build() if self.folder is None else self._from_folder(name, build)
+        return self._parts[name]
+
+    def _from_folder(self, name: str, build: Callable[[], Arrays]) -> Arrays:
+        assert self.folder is not None
+        home = self.folder / hashlib.sha256(name.encode()).hexdigest()[:24]
+        if not home.exists():
+            partial = self.folder / f"{uuid.uuid4().hex}.partial"
+            try:
+                partial.mkdir()
+                for number, array in enumerate(build()):
+                    np.save(partial / f"{number}.npy", array)
+                if not home.exists():  # another process may have been quicker
+                    partial.rename(home)
+            finally:
+                shutil.rmtree(partial, ignore_errors=True)
+        # Copy-on-write, because numba would compile everything again for read-only arrays.
+        return tuple(np.asarray(np.load(path, mmap_mode="c")) for path in sorted(home.glob("*.npy")))
+
+
+def scratch(name: str, size: int) -> np.ndarray:
+    """Lend this thread's array of int32 zeros. Kernels leave it as they found it, unless they only write."""
+    array = getattr(_SCRATCH, name, None)
+    if array is None or len(array) < size:
+        array = np.zeros(size, np.int32)
+        setattr(_SCRATCH, name, array)
+    return array

@@ -1,0 +1,322 @@
+"""What can be known about a candidate, about its pair with the sender, or about the event.
+
+Every feature is read through these, whether its rows are sampled or collapsed.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from . import index_kernels, path_kernels
+from .gauges import Gauge, State, Timeline, pick
+from .shelf import scratch
+from .stream import Stream, Ties
+
+
+class Choices(NamedTuple):
+    """Some choices: their positions among the events, and who chose whom when. -1 stands for nobody."""
+
+    events: np.ndarray
+    senders: np.ndarray
+    chosen: np.ndarray
+    ticks: np.ndarray
+
+    def take(self, positions: Any) -> "Choices":
+        return Choices(*(np.ascontiguousarray(array[positions]) for array in self))
+
+    def __len__(self) -> int:
+        return len(self.events)
+
+    def by_sender(self) -> np.ndarray:
+        """Order the choices so that each sender's come together, which lets them share their work."""
+        return np.lexsort((self.ticks, self.senders))
+
+
+class Query(NamedTuple):
+    """Candidates for some choices: choice `c` has ``nodes[starts[c]:starts[c + 1]]``."""
+
+    choices: Choices
+    starts: np.ndarray
+    nodes: np.ndarray
+
+    @classmethod
+    def one_each(cls, choices: Choices, nodes: np.ndarray) -> "Query":
+        return cls(choices, np.arange(len(nodes) + 1), nodes)
+
+    def spread(self, values: np.ndarray) -> np.ndarray:
+        """Repeat each choice's value for its candidates."""
+        return np.repeat(values, np.diff(self.starts))
+
+
+class Listing(NamedTuple):
+    """For each choice, the nodes whose value may differ from that of a stranger, and their values."""
+
+    starts: np.ndarray
+    nodes: np.ndarray
+    values: np.ndarray
+
+
+class NodeVariable:
+    """A property of the candidate alone."""
+
+    drifts = False
+
+    def state(self, query: Query) -> State:
+        raise NotImplementedError
+
+    def value(self, state: State, elapsed: Callable[[], np.ndarray]) -> np.ndarray:
+        return state[0]
+
+    def changes(self, ticks: np.ndarray) -> list[np.ndarray]:
+        """List ``choice * n_nodes + node`` wherever a state may differ from that at the previous tick."""
+        return []
+
+
+@dataclass(eq=False)
+class Fixed(NodeVariable):
+    """An attribute that never changes."""
+
+    values: np.ndarray
+
+    def state(self, query: Query) -> State:
+        return [self.values[query.nodes]]
+
+
+@dataclass(eq=False)
+class NodeGauge(NodeVariable):
+    """A gauge of the candidate's own rows."""
+
+    gauge: Gauge
+
+    def __post_init__(self) -> None:
+        self.drifts = self.gauge.drifts
+
+    def state(self, query: Query) -> State:
+        return self.gauge.state(query.nodes, query.starts, query.choices.ticks)
+
+    def value(self, state: State, elapsed: Callable[[], np.ndarray]) -> np.ndarray:
+        return self.gauge.value(state, elapsed)
+
+    def changes(self, ticks: np.ndarray) -> list[np.ndarray]:
+        found = []
+        for now in self.gauge.moments(ticks):
+            changes = np.empty(2 * int(now[-1] - now[0]), np.int64)
+            found.append(changes[: index_kernels.find_changes(*self.gauge.lists, now, changes)])
+        return found
+
+
+@dataclass(eq=False)
+class Availability(NodeVariable):
+    """Whether a node is an alternative: from the tick `enter` until before `leave`."""
+
+    enter: np.ndarray
+    leave: np.ndarray
+
+    def holds(self, nodes: Any, ticks: Any) -> np.ndarray:
+        return (self.enter[nodes] <= ticks) & (ticks < self.leave[nodes])
+
+    def state(self, query: Query) -> State:
+        return [self.holds(query.nodes, query.spread(query.choices.ticks)).astype(float)]
+
+    def changes(self, ticks: np.ndarray) -> list[np.ndarray]:
+        found = []
+        for edges in (self.enter, self.leave):
+            nodes = np.flatnonzero((edges > ticks[0]) & (edges <= ticks[-1]))
+            found.append(np.searchsorted(ticks, edges[nodes]) * len(edges) + nodes)
+        return found
+
+    @cached_property
+    def _sorted(self) -> tuple[np.ndarray, np.ndarray]:
+        return np.sort(self.enter), np.sort(np.maximum(self.leave, self.enter))
+
+    def count(self, ticks: np.ndarray) -> np.ndarray:
+        """Count the nodes that are alternatives at each tick."""
+        entered, left = (np.searchsorted(edges, ticks, side="right") for edges in self._sorted)
+        return entered - left
+
+
+class PairVariable:
+    """A property of the sender and the candidate, which is the same for all strangers."""
+
+    drifts_when_empty = False
+
+    def at(self, query: Query) -> np.ndarray:
+        """Read the values of given candidates."""
+        raise NotImplementedError
+
+    def listing(self, choices: Choices) -> Listing:
+        """List all that are no strangers."""
+        raise NotImplementedError
+
+    def work(self, choices: Choices) -> np.ndarray:
+        """Bound the steps that each choice's listing takes, and so its length."""
+        raise NotImplementedError
+
+    def of_strangers(self, choices: Choices) -> np.ndarray:
+        return np.zeros(len(choices))
+
+
+@dataclass(eq=False)
+class Tied(PairVariable):
+    """Whether the two have ever had a row, going "out" of the sender, "in" to it, or "either" way."""
+
+    stream: Stream
+    side: str
+
+    @property
+    def ties(self) -> Ties:
+        return self.stream.ties(self.side)
+
+    def _values(self, entries: np.ndarray, query: Query) -> np.ndarray:
+        now = query.spread(self.stream.now(query.choices.ticks))
+        return (pick(self.ties.when, entries, np.inf) < now).astype(float)
+
+    def at(self, query: Query) -> np.ndarray:
+        return self._values(self.ties.find(query.choices.senders, query.starts, query.nodes), query)
+
+    def listing(self, choices: Choices) -> Listing:
+        starts, entries = self.ties.lists.before(choices.senders, self.stream.now(choices.ticks))
+        nodes = self.ties.node[entries]
+        return Listing(starts, nodes, self._values(entries, Query(choices, starts, nodes)))
+
+    def work(self, choices: Choices) -> np.ndarray:
+        now = self.stream.now(choices.ticks)
+        return self.ties.lists.search(choices.senders, np.arange(len(choices) + 1), now)[0].astype(float)
+
+
+@dataclass(eq=False)
+class PairGauge(Tied):
+    """A gauge of the pair's rows in one direction."""
+
+    gauge: Gauge
+    timeline: Timeline
+
+    def __post_init__(self) -> None:
+        self.drifts_when_empty = self.gauge.drifts_when_empty
+
+    def _values(self, entries: np.ndarray, query: Query) -> np.ndarray:
+        state = self.gauge.state(self.stream.pairs_of(entries, self.side), query.starts, query.choices.ticks)
+        return self.gauge.value(state, lambda: query.spread(self.timeline.elapsed(query.choices.ticks)))
+
+    def of_strangers(self, choices: Choices) -> np.ndarray:
+        nobody = np.full(len(choices), -1, np.int32)
+        return self._values(nobody, Query.one_each(choices, nobody))
+
+
+@dataclass(eq=False)
+class Paths(PairVariable):
+    """The number of nodes that link the sender, by a `first` tie, to the candidate, by a `second`."""
+
+    stream: Stream
+    first: str
+    second: str
+    only_whether: bool = False  # lets more rows collapse
+
+    def _count(self, choices: Choices, listing: bool, *rows: np.ndarray) -> None:
+        first, second = self.stream.ties(self.first), self.stream.ties(self.second)
+        longest = (first.ptr[choices.senders + 1] - first.ptr[choices.senders]).max(initial=0)
+        path_kernels.two_steps(
+            tuple(first),
+            tuple(second),
+            self.stream.hubs(self.second),
+            choices.senders,
+            self.stream.now(choices.ticks),
+            listing,
+            *rows,
+            *self._scratch(),
+            np.empty((4, longest), np.int32),
+        )
+
+    def _scratch(self) -> tuple[np.ndarray, np.ndarray]:
+        return scratch("zeros", self.stream.n_nodes), scratch("touched", self.stream.n_nodes + 1)
+
+    def _finish(self, counts: np.ndarray) -> np.ndarray:
+        return np.minimum(counts, 1, out=counts) if self.only_whether else counts
+
+    def at(self, query: Query) -> np.ndarray:
+        counts = np.empty(len(query.nodes))
+        self._count(query.choices, False, query.starts, query.nodes, counts)
+        return self._finish(counts)
+
+    def listing(self, choices: Choices) -> Listing:
+        room = int(np.minimum(self.work(choices), self.stream.n_nodes).sum()) + 1
+        starts, nodes, counts = np.zeros(len(choices) + 1, np.int64), np.empty(room, np.int32), np.empty(room)
+        self._count(choices, True, starts, nodes, counts)
+        return Listing(starts, nodes[: starts[-1]], self._finish(counts[: starts[-1]]))
+
+    def _lengths(self) -> np.ndarray:
+        """Bound the steps that follow a first one to each node."""
+        ptr = self.stream.ties(self.second).ptr
+        return self.stream.part(f"lengths {self.second}", lambda: (np.diff(ptr).astype(np.float32),))[0]
+
+    def work(self, choices: Choices) -> np.ndarray:
+        sums, now = np.empty(len(choices)), self.stream.now(choices.ticks)
+        path_kernels.sum_lengths(
+            *self.stream.ties(self.first)[:3], self._lengths(), choices.senders, now, sums
+        )
+        return sums
+
+
+@dataclass(eq=False)
+class FourCycles(Paths):
+    """The paths i→k←u→j: how often those who chose what the sender did also chose the candidate."""
+
+    def _count(self, choices: Choices, listing: bool, *rows: np.ndarray) -> None:
+        peers = Paths(self.stream, "out", "in")
+        ties = tuple(self.stream.ties("out")), tuple(self.stream.ties("in"))
+        starts, nodes, counts = rows
+        # Peers are listed for a few choices at a time, because one popular item makes them very many.
+        load = np.cumsum(np.minimum(peers.work(choices), self.stream.n_nodes)) // 1_000_000
+        for part in (
+            np.split(np.arange(len(choices)), np.flatnonzero(np.diff(load)) + 1) if len(choices) else ()
+        ):
+            some, own = choices.take(part), starts[part[0] : part[-1] + 2]
+            moment = some.senders, self.stream.now(some.ticks), tuple(peers.listing(some))
+            path_kernels.three_steps(*ties, *moment, listing, own, nodes, counts, *self._scratch())
+
+    def _lengths(self) -> np.ndarray:
+        def build() -> tuple[np.ndarray]:
+            users, sums = self.stream.ties("in"), np.empty(self.stream.n_nodes)
+            items = np.arange(self.stream.n_nodes, dtype=np.int32)
+            ever = np.full(len(items), len(self.stream), np.int32)
+            path_kernels.sum_lengths(
+                *users[:3], Paths(self.stream, "in", "out")._lengths(), items, ever, sums
+            )
+            return (np.ceil(sums * 1.000001).astype(np.float32),)
+
+        return self.stream.part("lengths of two steps", build)[0]
+
+
+class EventVariable:
+    """A property of the choice, the same for all of its alternatives."""
+
+    def of(self, choices: Choices) -> Any:
+        raise NotImplementedError
+
+
+@dataclass(eq=False)
+class EventColumn(EventVariable):
+    """A column of the events."""
+
+    values: Any
+
+    def of(self, choices: Choices) -> Any:
+        return self.values[choices.events]
+
+
+@dataclass(eq=False)
+class AtSender(EventVariable):
+    """A node variable, read for the sender."""
+
+    variable: NodeVariable
+    timeline: Timeline
+
+    def of(self, choices: Choices) -> Any:
+        state = self.variable.state(Query.one_each(choices, choices.senders))
+        return self.variable.value(state, lambda: self.timeline.elapsed(choices.ticks))
+
+
+Variable = NodeVariable | PairVariable | EventVariable

@@ -1,0 +1,255 @@
+"""The exact choice sets of a log, with alternatives that are equal in every variable sharing one row."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ..events.columns import LogColumns
+from ..events.gauges import State
+from ..events.namespace import LogNamespace
+from ..events.shelf import scratch
+from ..events.variables import Choices, EventVariable, Listing, NodeVariable, PairVariable, Query
+from . import collapse_kernels as kernels
+from .rows import Rows
+
+# Rows of a batch. Those with terms of their own should stay in the processor's cache.
+SHARED_ROWS, OWN_ROWS = 1_500_000, 150_000
+_PROBES = 500
+
+
+def _hash_table(entries: int) -> np.ndarray:
+    return np.zeros(1 << int(1.3 * entries + 1).bit_length(), np.int32)
+
+
+def number_distinct(columns: list[np.ndarray], n: int) -> tuple[np.ndarray, np.ndarray]:
+    """Number the `n` positions by their values in all `columns`. Also return where each number is first."""
+    codes, firsts = np.zeros(n, np.int32), np.zeros(n, np.int64)
+    if not columns:
+        return codes, firsts[:1]
+    bits = np.array(columns, dtype=float).view(np.uint64)
+    return codes, firsts[: kernels.number_distinct(bits, _hash_table(n), codes, firsts)]
+
+
+@dataclass(frozen=True)
+class Classes:
+    """The nodes' classes at a batch's first choice, how they change from choice to choice, and their states."""
+
+    first: np.ndarray
+    changes: tuple[np.ndarray, np.ndarray, np.ndarray]  # each choice's start, the nodes, their new classes
+    states: dict[NodeVariable, State]
+    is_open: np.ndarray  # whether the class's nodes are alternatives
+
+
+@dataclass(frozen=True)
+class Branches:
+    """The nodes that are no strangers to each choice's sender, and the pair values of all branches."""
+
+    roots: np.ndarray
+    near: tuple[np.ndarray, np.ndarray, np.ndarray]  # each choice's start, the nodes, their branches
+    values: dict[PairVariable, np.ndarray]
+    choice: np.ndarray  # for each branch, a choice that has its context
+
+
+class Collapser:
+    """Makes the exact rows of choices in the order of time, for the variables behind `keys`."""
+
+    def __init__(self, namespace: LogNamespace, keys: list[str]) -> None:
+        self.namespace, self.n_nodes = namespace, namespace.history.n_nodes
+        self.available = namespace.history.candidates(namespace.choose)
+        variables = namespace.inputs(keys)
+        self.nodes = [one for one in variables if isinstance(one, NodeVariable)]
+        self.pairs = [one for one in variables if isinstance(one, PairVariable)]
+        self.events = [one for one in variables if isinstance(one, EventVariable)]
+        self.drifts = any(one.drifts for one in self.nodes) or any(
+            one.drifts_when_empty for one in self.pairs
+        )
+
+    def contexts(self, choices: Choices) -> tuple[np.ndarray, np.ndarray]:
+        """Number the choices by what all of their alternatives share."""
+        shared = [one.of(choices) for one in self.events] + [choices.ticks] * self.drifts
+        return number_distinct([pd.factorize(values)[0] for values in shared], len(choices))
+
+    def classes(self, choices: Choices) -> Classes:
+        """Sort the nodes into classes at every choice."""
+        variables: list[Any] = self.nodes + [self.available] * (self.available is not None)
+        found = [part for one in variables for part in one.changes(choices.ticks)]
+        found = np.sort(np.concatenate([np.empty(0, np.int64), *found]), kind="stable")
+        when, nodes = np.divmod(found[np.diff(found, prepend=-1) > 0], self.n_nodes)
+        starts, nodes = np.searchsorted(when, np.arange(len(choices) + 1)), nodes.astype(np.int32)
+        # Nothing changes at the first choice, whose place holds all nodes instead.
+        everyone = np.arange(self.n_nodes if variables else 0, dtype=np.int32)
+        query = Query(choices, np.append(0, starts[1:] + len(everyone)), np.append(everyone, nodes))
+        states = {one: one.state(query) for one in variables}
+        codes, firsts = number_distinct(
+            [part for state in states.values() for part in state], self.n_nodes + len(nodes)
+        )
+        states = {one: [part[firsts] for part in state] for one, state in states.items()}
+        is_open = np.ones(len(firsts), bool) if self.available is None else states.pop(self.available)[0] > 0
+        return Classes(codes[: self.n_nodes], (starts, nodes, codes[self.n_nodes :]), states, is_open)
+
+    def branches(self, choices: Choices) -> Branches:
+        """List the nodes near each sender."""
+        roots, firsts = self.contexts(choices)
+        listings = [one.listing(choices) for one in self.pairs]
+        listings = listings or [
+            Listing(np.zeros(len(choices) + 1, np.int64), np.empty(0, np.int32), np.empty(0))
+        ]
+        offsets = np.cumsum([0, *(len(listing.nodes) for listing in listings)])
+        near = np.zeros(len(choices) + 1, np.int64), *np.empty((2, offsets[-1] + 1), np.int32)
+        steps = np.empty((len(firsts) + offsets[-1], 2), np.int64)
+        n_branches = kernels.merge_listings(
+            np.array([listing.starts + offset for listing, offset in zip(listings, offsets, strict=False)]),
+            np.concatenate([listing.nodes for listing in listings]),
+            np.concatenate([listing.values for listing in listings]).view(np.int64),
+            roots,
+            len(firsts),
+            _hash_table(offsets[-1]),
+            steps,
+            scratch("zeros", self.n_nodes),
+            *near,
+        )
+        table, choice = np.empty((len(listings), n_branches)), np.empty(n_branches, np.int64)
+        choice[: len(firsts)] = firsts
+        for row, one in zip(table, self.pairs, strict=False):
+            row[: len(firsts)] = one.of_strangers(choices.take(firsts))
+        kernels.fill_branches(steps, steps.view(float), len(firsts), table, choice)
+        return Branches(roots, near, dict(zip(self.pairs, table, strict=False)), choice)
+
+    def rows(self, choices: Choices) -> Rows:
+        """Make the rows of all alternatives."""
+        classes, branches = self.classes(choices), self.branches(choices)
+        members = np.bincount(classes.first, minlength=len(classes.is_open))
+        kinds = np.minimum(
+            np.count_nonzero(members) + classes.changes[0][1:], min(len(members), self.n_nodes)
+        )
+        room = int(np.minimum(kinds + np.diff(branches.near[0]) + 1, self.n_nodes).sum())
+        shared = 4 * (branches.roots.max() + 1) <= len(choices)
+        most_patterns = min(room, len(members) * len(branches.choice)) if shared else 0
+        patterns, starts = np.empty((most_patterns, 2), np.int64), np.zeros(len(choices) + 1, np.int64)
+        # Wide indices are what numpy gathers with, and narrow ones what a kept block should hold.
+        row_class, row_branch, count = (
+            np.empty(room, np.int64),
+            np.empty(room * (not shared), np.int64),
+            np.empty(room),
+        )
+        n_patterns = kernels.collapse(
+            choices.senders,
+            choices.chosen,
+            branches.roots,
+            branches.near,
+            classes.changes,
+            classes.first,
+            members,
+            classes.is_open,
+            np.zeros((4, len(members)), np.int32),
+            _hash_table(most_patterns) if shared else np.empty(0, np.int32),
+            patterns,
+            np.zeros(most_patterns, np.int64),
+            starts,
+            row_class,
+            row_branch,
+            count,
+        )
+        count.resize(starts[-1], refcheck=False)
+        pattern = row_class[: len(count)].astype(np.int32) if shared else None
+        kind, branch = (
+            patterns[:n_patterns].T.copy() if shared else (row_class[: len(count)], row_branch[: len(count)])
+        )
+        columns = LogColumns(
+            self.namespace, choices, classes.states, kind, branches.values, branch, branches.choice
+        )
+        return Rows(np.arange(len(choices)), starts, columns, pattern, count)
+
+    def name(self, choices: Choices, picked: Rows) -> np.ndarray:
+        """Find the node behind each row that a design picked from `rows`."""
+        classes, branches = self.classes(choices), self.branches(choices)
+        columns: Any = picked.columns
+        assert picked.rank is not None
+        picks = np.column_stack(
+            [picked.by_row(columns.node_index), picked.by_row(columns.pair_index), picked.rank]
+        )
+        lengths = np.zeros(len(choices) + 1, np.int64)
+        lengths[picked.members + 1] = np.diff(picked.starts)
+        # Rows with one pattern need not be adjacent, or merged, so ranks are counted on through them.
+        whole = self.rows(choices)
+        assert whole.count is not None and picked.origin is not None
+        index: Any = whole.columns
+        others = np.where(np.isin(np.arange(len(whole)), whole.starts), 0, whole.count)
+        keys = [whole.spread(whole.members), whole.by_row(index.node_index), whole.by_row(index.pair_index)]
+        picks[:, 2] += (pd.Series(others).groupby(keys).cumsum() - others).to_numpy(np.int64)[picked.origin]
+        is_other = ~np.isin(np.arange(len(picks)), picked.starts)
+        order = np.lexsort((*picks.T[::-1], is_other, picked.spread(picked.members)))
+        nodes = np.empty(len(picks), np.int32)
+        state = (
+            branches.roots,
+            branches.near,
+            classes.changes,
+            classes.first,
+            np.cumsum(lengths),
+            picks[order],
+        )
+        kernels.name_picks(choices.senders, choices.chosen, *state, scratch("zeros", self.n_nodes), nodes)
+        return nodes[np.argsort(order)]
+
+
+class Workload:
+    """What the exact rows of some choices will take, estimated without making them."""
+
+    def __init__(self, collapser: Collapser, choices: Choices) -> None:
+        self._collapser, self._choices = collapser, choices
+        probes = choices.take(np.linspace(0, len(choices) - 1, min(_PROBES, len(choices))).astype(np.int64))
+        self.is_shared = len(probes) < 8 or 4 * len(collapser.contexts(probes)[1]) <= len(probes)
+        self._probes = probes
+        at = np.linspace(0, len(probes) - 1, 4).astype(int)
+        self._kinds = probes.ticks[at].astype(float), [self._count_classes(probes.take([one])) for one in at]
+
+    def _count_classes(self, choice: Choices) -> float:
+        n_nodes = self._collapser.n_nodes
+        nodes = np.arange(0, n_nodes, -(-n_nodes // 50_000), dtype=np.int32)
+        query = Query(choice, np.array([0, len(nodes)]), nodes)
+        states = [part for one in self._collapser.nodes for part in one.state(query)]
+        sizes = np.bincount(number_distinct(states, len(nodes))[0])
+        # Classes that the sample holds once stand for others that it misses.
+        return len(sizes) + (sizes == 1).sum() * (n_nodes / len(nodes) - 1)
+
+    def _rows_and_steps(self, choices: Choices) -> tuple[np.ndarray, np.ndarray]:
+        steps = sum((one.work(choices) for one in self._collapser.pairs), np.zeros(len(choices)))
+        n_nodes = self._collapser.n_nodes
+        near = n_nodes * -np.expm1(-steps / n_nodes)
+        return np.minimum(np.interp(choices.ticks, *self._kinds) + near + 1, n_nodes), steps
+
+    @property
+    def _batch_rows(self) -> int:
+        # Every batch sorts all nodes into classes, which must not outweigh its rows.
+        return max(SHARED_ROWS if self.is_shared else OWN_ROWS, 2 * self._collapser.n_nodes)
+
+    @cached_property
+    def _means(self) -> tuple[float, float]:
+        rows, steps = self._rows_and_steps(self._probes)
+        return rows.mean(), steps.mean()
+
+    @property
+    def rows(self) -> float:
+        """The number of rows."""
+        return self._means[0] * len(self._choices)
+
+    @property
+    def cost(self) -> float:
+        """The work of a fit, in rows with terms of their own: each takes about 100 ns of one core."""
+        per_row = (0.25 if self.is_shared else 1) + 0.5 * self._collapser.n_nodes / self._batch_rows
+        return self.rows * per_row + 0.03 * self._means[1] * len(self._choices)
+
+    def cuts(self) -> np.ndarray:
+        """Cut the choices into batches of similar work."""
+        rows, steps = self._rows_and_steps(self._choices)
+        return cut(rows + 0.02 * steps + 10, self._batch_rows)
+
+
+def cut(loads: np.ndarray, most: float) -> np.ndarray:
+    """Return the boundaries of runs whose `loads` sum to about `most`, or less."""
+    totals = np.cumsum(loads)
+    inner = np.searchsorted(totals, np.linspace(0, totals[-1], int(np.ceil(totals[-1] / most)) + 1)[1:-1])
+    return np.unique(np.concatenate([[0], inner, [len(loads)]]))

@@ -1,0 +1,166 @@
+"""Drawing friends, friends of friends and the rest, without a row for every node."""
+
+import numpy as np
+
+from ..base.jit import helper, kernel
+from ..base.random import below
+from ..events.index_kernels import first_not_before
+from .thinning import restart
+
+FRIEND, FOF, REST = 0, 1, 2
+_NEAR, _TIED, _TAKEN = 1, 2, 4  # bits of a node's mark
+_NEVER = np.iinfo(np.int32).max
+
+
+@helper
+def _stratum(node: int, marks: np.ndarray, since: np.ndarray, base_now: int) -> int:
+    if marks[node] & _TIED:
+        return FRIEND
+    return FOF if marks[node] & _NEAR or (base_now and 0 < since[node] <= base_now) else REST
+
+
+@helper
+def _reach(
+    partners: np.ndarray,
+    begin: int,
+    end: int,
+    marks: np.ndarray,
+    since: np.ndarray,
+    base_now: int,
+    near: np.ndarray,
+    found: int,
+) -> int:
+    for entry in range(np.uint64(begin), np.uint64(end)):
+        node = np.uint32(partners[entry])
+        if not marks[node] & _NEAR and not (base_now and 0 < since[node] <= base_now):
+            marks[node] |= _NEAR
+            near[found] = node
+            found += 1
+    return found
+
+
+@kernel
+def draw_by_locality(
+    ties: tuple,
+    hubs: tuple,
+    open_times: tuple,
+    choices: tuple,
+    plan: np.ndarray,
+    seeds: np.ndarray,
+    marks: np.ndarray,
+    near: np.ndarray,
+    work: np.ndarray,
+    sizes: np.ndarray,
+    starts: np.ndarray,
+    nodes: np.ndarray,
+    strata: np.ndarray,
+    count: np.ndarray,
+) -> None:
+    """Draw each choice's rows, and count the alternatives of its three strata in `sizes`.
+
+    `plan` gives each stratum's mode, pool and quota. The strata of a pool share its quota, and only those
+    of the chosen one's mode are drawn. With no `ties`, every node is of the rest.
+
+    All senders here are friends of the same `hubs`. Their partners are not listed for each sender: `base`
+    has them in the order in which they came, and `since` has 1 more than each one's moment.
+    """
+    ptr, partners, when = ties
+    hub_nodes, base, base_when, since = hubs
+    enter, leave = open_times
+    senders, chosen, ticks, now, n_open = choices
+    cursor, stop, due, need = work[0], work[1], work[2], work[3]
+    state = seeds[:1].copy()
+    owner, first_friend, n_friends, n_near, n_base, base_now = np.int64(-1), *(np.int64(0),) * 5
+    for choice in range(len(senders) + 1):
+        is_done = choice == len(senders)
+        if len(ptr):
+            sender, moment = (-1, 0) if is_done else (senders[choice], now[choice])
+            grown = first_not_before(base_when, np.int64(0), len(base), moment)
+            if sender != owner or (
+                not is_done and (moment < now[choice - 1] or grown - n_base > n_near + 1000)
+            ):
+                for position in range(n_near):
+                    marks[near[position]] = 0
+                for position in range(n_friends):
+                    marks[partners[first_friend + position]] = 0
+                owner, n_friends, n_near, n_base = np.int64(sender), np.int64(0), np.int64(0), grown
+                first_friend, base_now = np.int64(ptr[max(sender, 0)]), np.int64(moment if len(base) else 0)
+        if is_done:
+            break
+        sender, pick, moment, tick = senders[choice], chosen[choice], now[choice], ticks[choice]
+        if len(ptr):
+            begin = first_friend + n_friends
+            end = first_not_before(when, begin, np.int64(ptr[sender + 1]), moment)
+            n_near = _reach(partners, begin, end, marks, since, base_now, near, n_near)
+            for entry in range(begin, end):
+                friend = partners[entry]
+                marks[friend] |= _TIED
+                cursor[n_friends], stop[n_friends], due[n_friends] = ptr[friend], ptr[friend + 1], -1
+                for hub in hub_nodes:
+                    if friend == hub:
+                        cursor[n_friends] = first_not_before(
+                            when, np.int64(ptr[hub]), np.int64(ptr[hub + 1]), np.int32(base_now)
+                        )
+                n_friends += 1
+            for slot in range(n_friends):
+                if due[slot] < moment:
+                    begin = np.int64(cursor[slot])
+                    end = first_not_before(when, begin, np.int64(stop[slot]), moment)
+                    n_near = _reach(partners, begin, end, marks, since, base_now, near, n_near)
+                    cursor[slot], due[slot] = end, when[end] if end < stop[slot] else _NEVER
+
+        size = sizes[choice]
+        size[FRIEND], size[FOF] = n_friends, n_base + n_near - n_friends
+        for position in range(n_base + n_near if len(enter) else 0):
+            node = base[position] if position < n_base else near[position - n_base]
+            size[_stratum(node, marks, since, base_now)] -= not enter[node] <= tick < leave[node]
+        size[REST] = n_open[choice] - size[FRIEND] - size[FOF]
+        if sender >= 0 and (not len(enter) or enter[sender] <= tick < leave[sender]):
+            size[_stratum(sender, marks, since, base_now)] -= 1
+
+        row, own = starts[choice], _stratum(pick, marks, since, base_now)
+        restart(state, seeds[choice])
+        nodes[row], strata[row], count[row] = pick, own, 1.0
+        row += 1
+        for pool in range(3):
+            if plan[0, pool] != plan[0, own] or plan[1, pool] != pool:
+                continue
+            total = 0
+            for stratum in range(3):
+                need[stratum] = 0
+                total += size[stratum] * (plan[1, stratum] == pool)
+            kept, has_chosen = min(plan[2, pool], total), plan[1, own] == pool
+            for left in range(total - has_chosen, total - kept, -1):  # share the draws out among the strata
+                place = below(state, left)
+                for stratum in range(3):
+                    place -= (size[stratum] - need[stratum] - (stratum == own)) * (plan[1, stratum] == pool)
+                    if place < 0:
+                        need[stratum] += 1
+                        break
+            if has_chosen:
+                count[starts[choice]] = total / kept
+            for stratum in range(3):
+                space = n_friends if stratum == FRIEND else n_base + n_near if stratum == FOF else len(marks)
+                wanted, left, position = need[stratum], size[stratum] - (stratum == own), -1
+                by_rejection = 2 * wanted < left
+                while wanted:
+                    position = below(state, space) if by_rejection else position + 1
+                    node = position
+                    if stratum == FRIEND:
+                        node = partners[first_friend + position]
+                    elif stratum == FOF:
+                        node = base[position] if position < n_base else near[position - n_base]
+                    if node == pick or node == sender or marks[node] & _TAKEN:
+                        continue
+                    if _stratum(node, marks, since, base_now) != stratum or (
+                        len(enter) and not enter[node] <= tick < leave[node]
+                    ):
+                        continue
+                    if by_rejection or below(state, left) < wanted:
+                        marks[node] |= _TAKEN
+                        nodes[row], strata[row], count[row] = node, stratum, total / kept
+                        row, wanted = row + 1, wanted - 1
+                    left -= 1
+        for taken in range(starts[choice] + 1, row):
+            marks[nodes[taken]] &= ~_TAKEN
+        starts[choice + 1] = row

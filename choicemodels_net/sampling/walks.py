@@ -1,0 +1,180 @@
+"""The three ways in which a log's choices become rows. Each serves some modes, in one walk."""
+
+import dataclasses
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Protocol
+
+import numpy as np
+
+from ..events.columns import LogColumns
+from ..events.namespace import LogNamespace
+from ..events.variables import Choices, Query
+from .adaptive import AdaptiveSampler
+from .collapse import Collapser, Workload
+from .designs import Exact, Uniform
+from .locality import LocalitySampler, offered_localities
+from .locality_kernels import REST
+from .rows import Rows, restrict
+from .thinning import Request, thin
+
+ModeRows = list[tuple[Rows, np.ndarray]]  # for each mode, its rows and the choices that it offers anything
+
+
+class Walk(Protocol):
+    def rows(self, choices: Choices, seeds: np.ndarray) -> ModeRows:
+        """Make each mode's rows."""
+
+    def named_rows(self, choices: Choices, seeds: np.ndarray) -> ModeRows:
+        """Make the same with one row for each alternative, whose `origin` is its node."""
+
+
+def union_of_keys(requests: list[Request]) -> list[str]:
+    return list(dict.fromkeys(key for request in requests for key in request.keys))
+
+
+def all_candidates(namespace: LogNamespace, choices: Choices) -> Query:
+    """List every alternative of some choices, the chosen one first."""
+    history = namespace.history
+    nodes = np.arange(history.n_nodes, dtype=np.int32)
+    others = (nodes != choices.senders[:, None]) & (nodes != choices.chosen[:, None])
+    if (available := history.candidates(namespace.choose)) is not None:
+        others &= available.holds(nodes, choices.ticks[:, None])
+    table = np.column_stack([choices.chosen, np.broadcast_to(nodes, others.shape)])
+    kept = np.column_stack([np.ones(len(choices), bool), others])
+    return Query(choices, np.append(0, np.cumsum(kept.sum(axis=1))), table[kept])
+
+
+class ListingWalk:
+    """Collapses whole choice sets, and samples from those rows if a design asks. Choices come in time order."""
+
+    def __init__(self, namespace: LogNamespace, requests: list[Request]) -> None:
+        self.requests, self.collapser = requests, Collapser(namespace, union_of_keys(requests))
+
+    def rows(self, choices: Choices, seeds: np.ndarray) -> ModeRows:
+        return self._by_mode(self.collapser.rows(choices), seeds)
+
+    def _by_mode(self, whole: Rows, seeds: np.ndarray) -> ModeRows:
+        parts = [restrict(whole, request.where) for request in self.requests]
+        return [
+            (thin(rows, request, seeds), offered)
+            for (rows, offered), request in zip(parts, self.requests, strict=True)
+        ]
+
+    def named_rows(self, choices: Choices, seeds: np.ndarray) -> ModeRows:
+        named, namespace = [], self.collapser.namespace
+        for (rows, offered), request in zip(self.rows(choices, seeds), self.requests, strict=True):
+            if isinstance(request.design, Exact):
+                query = all_candidates(namespace, choices)
+                columns = LogColumns.read(namespace, request.keys, query)
+                rows = restrict(
+                    Rows(np.arange(len(choices)), query.starts, columns, origin=query.nodes), request.where
+                )[0]
+            elif len(rows):
+                rows = dataclasses.replace(rows, origin=self.collapser.name(choices, rows))
+            named.append((rows, offered))
+        return named
+
+
+class LocalityWalk(LocalitySampler):
+    """Draws uniform and locality-stratified samples directly."""
+
+    def named_rows(self, choices: Choices, seeds: np.ndarray) -> ModeRows:
+        return self.rows(choices, seeds)
+
+
+@dataclass(frozen=True)
+class ModeFinder:
+    """Tells which modes offer each chosen node, and which offer anything, without listing neighbourhoods."""
+
+    namespace: LogNamespace
+    requests: list[Request]
+
+    @cached_property
+    def _keys(self) -> list[str]:
+        return list(
+            dict.fromkeys(key for request in self.requests if request.where for key in request.where.keys)
+        )
+
+    def _inside(self, query: Query) -> np.ndarray:
+        columns = LogColumns.read(self.namespace, self._keys, query)
+        everywhere = np.ones(len(query.nodes), bool)
+        return np.array(
+            [request.where.truth(columns) if request.where else everywhere for request in self.requests]
+        )
+
+    def members(self, choices: Choices) -> np.ndarray:
+        """Mark, as modes by choices, the modes that offer the chosen node."""
+        return self._inside(Query.one_each(choices, choices.chosen))
+
+    def find(self, choices: Choices, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+        """Return `members`, and likewise the modes that offer any node."""
+        if not self._keys:
+            return (np.ones((len(self.requests), len(choices)), bool),) * 2
+        history, n = self.namespace.history, len(choices)
+        # A few probes settle nearly every choice. Only the others have their alternatives listed.
+        probes = np.column_stack([choices.chosen, rng.integers(history.n_nodes, size=(n, 5))]).astype(
+            np.int32
+        )
+        has_partner = np.zeros(n, bool)
+        if self.namespace.choose == "receiver":
+            tied = self.namespace.locality_inputs()[0]
+            has_partner = tied.work(choices) > 0
+            probes[has_partner, 1] = tied.ties.node[tied.ties.ptr[choices.senders[has_partner]]]
+        is_valid = probes != choices.senders[:, None]
+        if (available := history.candidates(self.namespace.choose)) is not None:
+            is_valid &= available.holds(probes, choices.ticks[:, None])
+        probes = np.where(is_valid, probes, probes[:, :1])
+        inside = self._inside(Query(choices, np.arange(n + 1) * probes.shape[1], probes.ravel())).reshape(
+            -1, *probes.shape
+        )
+        offered = inside.any(axis=2)
+        for mode, request in enumerate(self.requests):
+            localities = offered_localities(self.namespace, request.where)
+            doubtful = np.flatnonzero(
+                ~offered[mode] & (has_partner | (localities is None or localities[REST]))
+            )
+            if len(doubtful):
+                offered[mode, doubtful] = self._offers(request, localities, choices.take(doubtful))
+        return inside[:, :, 0], offered
+
+    def _offers(self, request: Request, localities: np.ndarray | None, choices: Choices) -> np.ndarray:
+        assert request.where is not None
+        if localities is not None:
+            sampler = LocalitySampler(self.namespace, [Request(Uniform(2), [], request.where, [], None)])
+            return sampler.draw(choices, np.zeros(len(choices), np.uint64))[3][:, localities].any(axis=1)
+        order, collapser = (
+            np.argsort(choices.ticks, kind="stable"),
+            Collapser(self.namespace, request.where.keys),
+        )
+        parts = batches(collapser, choices.take(order))
+        offered = np.concatenate([restrict(collapser.rows(part), request.where)[1] for part in parts])
+        return offered[np.argsort(order)]
+
+
+@dataclass(frozen=True)
+class AdaptiveWalk:
+    """Finds each choice's mode, and draws from that mode's proposals."""
+
+    finder: ModeFinder
+    samplers: list[AdaptiveSampler]
+
+    def rows(self, choices: Choices, seeds: np.ndarray) -> ModeRows:
+        rng = np.random.default_rng(seeds[0])
+        members, offered = self.finder.find(choices, rng)
+        parts = []
+        for sampler, is_member, offers in zip(self.samplers, members, offered, strict=True):
+            # A mode with no choice here still needs rows of the right shape: those of any one, emptied.
+            own = np.flatnonzero(is_member)
+            rows = sampler.sample(choices.take(own if len(own) else [0]), rng).rows
+            parts.append((dataclasses.replace(rows, members=own), offers))
+        return parts
+
+    def named_rows(self, choices: Choices, seeds: np.ndarray) -> ModeRows:
+        return self.rows(choices, seeds)
+
+
+def batches(collapser: Collapser, choices: Choices) -> list[Choices]:
+    """Cut choices, in the order of time, into batches that `collapser` can take."""
+    cuts = Workload(collapser, choices).cuts()
+    return [choices.take(slice(begin, end)) for begin, end in zip(cuts, cuts[1:], strict=False)]
