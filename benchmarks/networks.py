@@ -19,7 +19,7 @@ from network_data import FORMULA, adjusted_rand, band_network, p2_network, plant
 
 import choicemodels_net as cmn
 
-HERE = Path(__file__).parent
+HERE = Path(__file__).resolve().parent
 FITS = {
     "P1, degrees only": lambda network: cmn.P1("1", network).fit(),
     "P1": lambda network: cmn.P1(FORMULA, network).fit(),
@@ -57,7 +57,7 @@ def run_peer(peer, network):
         network.nodes.to_csv(f"{folder}/nodes.csv")
         program = os.environ.get(variable, "Rscript" if in_r else sys.executable)
         command = [program, HERE / f"networks_peers.{'R' if in_r else 'py'}", peer, folder]
-        output = subprocess.run(command, capture_output=True, text=True, check=True).stdout
+        output = subprocess.run(command, capture_output=True, text=True, check=True, cwd=folder).stdout
         seconds, peak, coefficient = map(float, output.split()[-3:])
         return seconds, peak, coefficient if in_r else np.load(f"{folder}/answer.npy")
 
@@ -82,7 +82,7 @@ def peer_rows():
                 accuracy = "ARI {:.3f} against {:.3f}".format(*scores)
             else:
                 own = ours.value.params if peer == "NEMtropy" else ours.value.params["nodematch.group"]
-                accuracy = f"estimates differ by {np.max(np.abs(own - answer)):.0e}"
+                accuracy = f"estimates differ by {np.ma.masked_invalid(np.abs(own - answer)).max():.0e}"
             times = f"{ours.seconds:.3g} s, {ours.peak_mb:.0f} MB", f"{peer}: {seconds:.3g} s, {peak:.0f} MB"
             yield job, f"{network.n_nodes:,}", *times, f"{seconds / ours.seconds:.1f}", accuracy
 

@@ -73,7 +73,9 @@ def structure(network: Network, sources: np.ndarray, n_jobs: int | None = None) 
     if network.directed:
         degrees = {"in-degree": network.in_degree, "out-degree": network.out_degree}
     panels = {name: pd.Series(np.bincount(values), name="nodes") for name, values in degrees.items()}
-    panels["shared partners"] = pd.Series(np.bincount(shared_partners(network, n_jobs)), name="edges")
+    panels["shared partners"] = pd.Series(
+        np.bincount(shared_partners(network, n_jobs), minlength=1), name="edges"
+    )
     panels["geodesic distance"] = distance_counts(network, sources, n_jobs)
     return panels
 

@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ...base.store import single_threaded_blas
 from .contrasts import Contrasts
 from .fixed import FixedPoint, Report, fit_to_limit
 from .likelihood import FAR, MOST_EFFECTS, PairLikelihood
 from .model import DyadicModel
-from .precision import Basis, blas_threads
+from .precision import Basis
 from .results import DyadicResults, separation_notes, without_limits
 
 MOST_EFFECTS_IN_SUMMARY = 40
@@ -55,7 +56,7 @@ class P1(DyadicModel):
             return found.values * found.scales, found.variances() * found.scales**2
 
         likelihood = PairLikelihood(self.covariates, self.network, n_jobs)
-        with blas_threads(likelihood.degrees.size, n_jobs):
+        with single_threaded_blas():
             theta = np.zeros(len(likelihood.statistics))
             start = self._point(likelihood, theta, self._start(likelihood))
             point, marks, converged = fit_to_limit(start, report)

@@ -9,13 +9,13 @@ from scipy import stats
 
 from ...base.errors import unknown_name
 from ...base.random import Seed
+from ...base.store import single_threaded_blas
 from ...base.threads import progress
 from ..network import Network
 from .fixed import FixedPoint, Report, fit_to_limit
 from .laplace import BOUNDARY, Laplace
 from .likelihood import PairLikelihood
 from .model import DyadicModel
-from .precision import blas_threads
 from .results import DyadicResults, separation_notes, without_limits
 
 COV_TYPES = ("nonrobust", "conditional")
@@ -104,7 +104,7 @@ class P2(DyadicModel):
         if cov_type not in COV_TYPES:
             raise unknown_name("cov_type", cov_type, COV_TYPES)
         likelihood = PairLikelihood(self.covariates, self.network, n_jobs)
-        with blas_threads(likelihood.degrees.size, n_jobs), progress("Fitting", unit="pass") as bar:
+        with single_threaded_blas(), progress("Fitting", unit="pass") as bar:
             plain, marks, directions = self._fit_without_effects(n_jobs)
             sides, count = likelihood.shape[1], directions.shape[1]
             if plain.value < -1e-6:

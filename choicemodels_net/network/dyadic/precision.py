@@ -5,30 +5,22 @@ splits into contrasts within classes, which are independent, and a matrix I + M 
 are never factorised: smooth covariates leave M a few large eigenvalues, and a series covers the rest.
 """
 
-from typing import Any
-
 import numpy as np
 from scipy.linalg import blas, cho_factor, cho_solve, lapack
-from threadpoolctl import threadpool_limits
 
-from ...base.store import single_threaded_blas
-from ...base.threads import thread_count
+from ...base.threads import map_blocks
 from . import kernels
 from .likelihood import Moments, PairLikelihood
 
 LARGEST_DENSE = 800
 FIRST_RANK = 24
+ROWS_PER_BLOCK = 256
 # The series is used if what it approximates has a squared norm below this. Its error is of third order,
 # at most about 0.001 in the log-determinant.
 MOST_LEFT_OVER = 0.02
 # Keeps the matrix invertible as fixed effects run off to infinity.
 RIDGE = 1e-11
 RELATIVE_RIDGE = 1e-13
-
-
-def blas_threads(size: int, n_jobs: int | None) -> Any:
-    """Limit the threads of linear algebra. On small matrices, more than one only wait for each other."""
-    return threadpool_limits(thread_count(n_jobs), "blas") if size > LARGEST_DENSE else single_threaded_blas()
 
 
 class Basis:
@@ -91,9 +83,19 @@ class Precision:
         return sum(self._likelihood.over_blocks(kernels.transform, self._likelihood.cross, factors))
 
     def _times(self, vectors: np.ndarray) -> np.ndarray:
-        if vectors.shape[1] > 4:
-            return blas.dsymm(1.0, self._matrix, vectors, lower=1)
-        return np.column_stack([blas.dsymv(1.0, self._matrix, vector, lower=1) for vector in vectors.T])
+        upper = self._likelihood.cross
+
+        def band(start: int) -> np.ndarray:
+            stop = start + ROWS_PER_BLOCK
+            corner, side = np.triu(upper[start:stop, start:stop]), upper[start:stop, stop:]
+            own = (corner + np.triu(corner, 1).T) @ vectors[start:stop] + side @ vectors[stop:]
+            return np.vstack([own, (vectors[start:stop].T @ side).T])
+
+        product, starts = np.zeros(vectors.shape), range(0, len(upper), ROWS_PER_BLOCK)
+        n_jobs = self._likelihood.n_jobs if len(upper) > 2 * LARGEST_DENSE else 1
+        for start, part in zip(starts, map_blocks(band, starts, n_jobs), strict=True):
+            product[start:] += part
+        return product
 
     def _expand(self, basis: Basis, squares: float) -> bool:
         """Iterate the basis until the series is accurate. Return whether it became so."""

@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-MOST_BLOCKS = 500
+MOST_BLOCKS = 200
 MOST_BLOCKS_IN_SUMMARY = 5
 
 
@@ -36,7 +36,7 @@ class BlockModel(Savable):
     network : Network or networkx graph
         The observed network, directed or not.
     n_blocks : int, optional
-        The number of blocks, up to 500. By default, the one with the highest integrated classification
+        The number of blocks, up to 200. By default, the one with the highest integrated classification
         likelihood (ICL).
     degree_corrected : bool
         Whether every node keeps its own expected degree, so that blocks differ only in whom they are tied

@@ -74,7 +74,7 @@ class Blocking:
         return self.graph, scores, (counts.totals[::-1, None] @ scores.pairs)[:, 0].copy()
 
     def mean_field(self, memberships: np.ndarray, counts: Counts) -> tuple[Counts, float]:
-        """Take a step of variational EM on `memberships`, given their `counts`. Return new ones and the entropy."""
+        """Take a step of variational EM on `memberships`, given their `counts`. Also return entropy."""
         # A cell without ties keeps a hundredth of one, or no node that would bring it a tie could ever move.
         pairs = np.maximum(counts.pairs, 0.02)
         rates = np.clip(counts.ties, 0.01, None if self.poisson else pairs - 0.01) / pairs
@@ -103,14 +103,12 @@ class Blocking:
         return cells if self.network.directed else cells - np.diag(np.diag(cells)) / 2
 
     def draw_rates(self, counts: Counts, rng: np.random.Generator) -> np.ndarray:
-        """Draw the blocks' rates given the `counts`, under a prior worth half a tie at the overall rate."""
+        """Draw the blocks' rates given the `counts`, under Jeffreys' prior."""
         ties, pairs = self.dyads(counts.ties), self.dyads(counts.pairs)
-        overall = (ties.sum() + 0.5) / (pairs.sum() + 1)
         if self.poisson:
-            rates = rng.gamma(ties + 0.5) / (pairs + 0.5 / overall)
+            rates = rng.gamma(ties + 0.5) / np.maximum(pairs, 1)
         else:
-            prior = np.array([overall, 1 - overall]) * 0.5 / min(overall, 1 - overall)
-            rates = rng.beta(ties + prior[0], pairs - ties + prior[1])
+            rates = rng.beta(ties + 0.5, pairs - ties + 0.5)
         return rates if self.network.directed else np.triu(rates) + np.triu(rates, 1).T
 
     def llf(self, counts: Counts) -> float:

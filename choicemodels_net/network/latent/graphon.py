@@ -216,7 +216,7 @@ class GraphonResults(LatentResults):
     def _facts(self) -> list[tuple[str, str]]:
         return [
             *self._network_facts(),
-            ("Converged", str(self.converged)),
+            ("Converged", str(self.converged) if self.method == "smooth" else "not checked"),
             ("Method", self.method),
             ("Grid", "{1} x {2}".format(*self._graphons.shape)),
             ("Mean log-likelihood", f"{self.llf:,.2f}"),

@@ -18,6 +18,7 @@ EXPLORE, REFINE, POLISH = (15, 1e-5), (60, 1e-6), (1000, 1e-9)
 # A network of fewer nodes plus edges gets more starts, and no threads.
 SMALL = 20_000
 MOST_ROUNDS = 20
+MANY_BLOCKS = 40
 
 
 @dataclass
@@ -91,27 +92,35 @@ class Search:
 
     def _merge_path(self, counts: Counts) -> Iterator[tuple[np.ndarray, Counts]]:
         """Keep merging the two blocks that cost least. Yield the matrix that joins, and the counts."""
-        groups = np.eye(len(counts.sizes))
+        groups, gains, least = np.eye(len(counts.sizes)), np.zeros((1, 1)), np.inf
         while True:
             yield groups, counts
-            if len(sizes := counts.sizes) == 1:
+            if len(counts.sizes) == 1:
                 return
-            own, joint = xlogy(sizes, sizes), xlogy(sizes[:, None] + sizes, sizes[:, None] + sizes)
-            gains = self._blocking.per_order * kernels.merge_gains(
-                counts.ties, counts.pairs, self._blocking.poisson
-            )
-            a, b = np.unravel_index(np.argmax(gains + joint - own[:, None] - own), gains.shape)
-            step = np.eye(len(sizes))
+            # With many blocks the gains are costly, so pairs that no merge has touched reuse theirs.
+            if len(counts.sizes) < MANY_BLOCKS or gains.max() < least:
+                gains = self._merge_gains(counts)
+                least = gains.max() - abs(gains.max())
+            a, b = np.unravel_index(np.argmax(gains), gains.shape)
+            gains[a] = gains[:, a] = -np.inf
+            gains = np.delete(np.delete(gains, b, axis=0), b, axis=1)
+            step = np.eye(len(counts.sizes))
             step[b, a] = 1
             step = np.delete(step, b, axis=1)
             groups, counts = groups @ step, counts.merged(step)
+
+    def _merge_gains(self, counts: Counts) -> np.ndarray:
+        sizes, blocking = counts.sizes, self._blocking
+        own, joint = xlogy(sizes, sizes), xlogy(sizes[:, None] + sizes, sizes[:, None] + sizes)
+        of_ties = blocking.per_order * kernels.merge_gains(counts.ties, counts.pairs, blocking.poisson)
+        return of_ties + joint - own[:, None] - own
 
     def _reduced(self, candidate: Candidate, offsets: tuple[int, ...]) -> list[Candidate]:
         """Merge down to the number of blocks that is asked for, or to the best one plus each of `offsets`."""
         path, icls = {}, {}
         for groups, counts in self._merge_path(candidate.counts):
-            path[count := len(counts.sizes)] = groups, counts
-            if count <= self._most:
+            if (count := len(counts.sizes)) <= self._most:
+                path[count] = groups, counts
                 icls[count] = self._complete_llf(counts) - self._penalty(count)
                 if self._fixed or count < max(icls, key=icls.__getitem__) - 2:
                     break

@@ -5,6 +5,7 @@ import pytest
 from scipy.special import expit
 
 import choicemodels_net as cmn
+from choicemodels_net.base.store import single_threaded_blas
 from choicemodels_net.network.latent import graphon, surfaces
 from choicemodels_net.network.latent.counts import Blocking
 
@@ -67,9 +68,10 @@ def test_the_spline_draws_spread_as_the_posterior_does(monkeypatch):
     mode = spline._coefficients
     spread = np.sqrt(np.diag(np.linalg.inv(spline._information + 20 * spline._roughness + spline._level)))
     draws = []
-    for _ in range(1000):
-        spline.draw(counts, rng)
-        draws.append((spline._coefficients - mode) / spread)
+    with single_threaded_blas():
+        for _ in range(1000):
+            spline.draw(counts, rng)
+            draws.append((spline._coefficients - mode) / spread)
     assert np.abs(np.mean(draws, axis=0)).max() < 0.25 and np.std(draws) == pytest.approx(1, abs=0.05)
 
 
