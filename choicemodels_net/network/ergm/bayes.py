@@ -5,6 +5,7 @@ noise which grows with the step, so proposals waste none of it: they are autoreg
 t-shaped approximation of the posterior unchanged, and a move of a variance carries its effects along.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -14,10 +15,10 @@ from scipy import linalg
 from ...base.newton import Derivatives
 from ...base.threads import map_blocks, progress
 from .chain import Runaway
-from .component import Component, Fit
+from .component import METASTABLE, Component, DegeneracyError, Fit
 from .diagnostics import effective_size, r_hat
 from .mle import Search
-from .parameters import Penalty
+from .parameters import Penalty, free_inverse
 from .sampler import STEPS_PER_BLOCK, Run, Sampler
 from .table import Table
 
@@ -25,8 +26,9 @@ GOAL = 400
 _MOST_DRAWS = 10_000
 _WARM_UP = 100
 _ACCEPTANCE = 0.3
+_MODE_ERROR, _FARTHEST_MODE = 0.06, 3.0  # in posterior standard deviations
 _TAILS = 8.0  # the degrees of freedom of the approximation
-_TAUS_PER_NETWORK, _FEWEST_STEPS, _MOST_STEPS = 3.0, 500, 2**22
+_TAUS_PER_NETWORK, _FEWEST_STEPS, _MOST_STEPS = 2.0, 500, 2**22
 
 
 class State(NamedTuple):
@@ -114,23 +116,28 @@ class _Walker:
     """One chain over the parameters."""
 
     def __init__(
-        self, component: Component, approximation: Approximation, ratio: _Exact | _Exchange, seed: list[int]
+        self,
+        eta: Callable[[np.ndarray], np.ndarray],
+        allows: Callable[[np.ndarray], bool],
+        approximation: Approximation,
+        ratio: _Exact | _Exchange,
+        seed: list[int],
     ) -> None:
-        self._parameters, self._approximation, self._ratio = component.parameters, approximation, ratio
+        self._eta, self._allows, self._approximation, self._ratio = eta, allows, approximation, ratio
         self._rng = np.random.default_rng(seed)
         size, log_variances = approximation.free.sum(), np.log(approximation.penalty.variances)
         self.state = approximation.state(self._rng.standard_normal(size), log_variances)
-        while not self._parameters.allows(self.state.theta):
+        while not self._allows(self.state.theta):
             self.state = approximation.state(self._rng.standard_normal(size), log_variances)
         self._log_size, self._moves = min(np.log(2 / np.sqrt(size)), 0), 0
         self.kept: list[np.ndarray] = []
 
     def advance(self, moves: int, thin: int) -> None:
         """Make some moves. The first `_WARM_UP` times `thin` tune their size, and then every `thin`-th is kept."""
-        eta, rng = self._parameters.eta, self._rng
+        eta, rng = self._eta, self._rng
         for _ in range(moves):
             proposed, accepted = self._approximation.propose(self.state, np.exp(self._log_size), rng), False
-            if self._parameters.allows(proposed.theta):
+            if self._allows(proposed.theta):
                 log_ratio = self._ratio.log_ratio(eta(self.state.theta), eta(proposed.theta), rng)
                 accepted = (
                     log_ratio + proposed.log_weight - self.state.log_weight > -rng.standard_exponential()
@@ -143,6 +150,24 @@ class _Walker:
                 )
             elif self._moves % thin == 0:
                 self.kept.append(np.append(self.state.theta, np.exp(self.state.log_variances)))
+
+
+def _find_mode(component: Component, table: Table, fit: Fit, sampler: Sampler, penalty: Penalty) -> Search:
+    """Search for the mode, or if it lies at the brink of degeneracy, for a stable point close to it."""
+    parameters = component.parameters
+    try:
+        search = Search(component, table, fit, sampler, penalty)
+        search.approach(_MODE_ERROR, lambda point, step: fit)
+    except DegeneracyError:
+        stable = fit.free & (parameters.independent | parameters.is_random)
+        if not (stable.any() and component.prefers_complete(parameters.eta(search.start), fit)):
+            raise
+        search = Search(component, table, replace(fit, free=stable), sampler, penalty)
+        search.approach(_MODE_ERROR, lambda point, step: fit)
+        at = search.penalty.added_to(search.point.at, search.point.theta)
+        if at.score @ free_inverse(at.information, fit.free) @ at.score > _FARTHEST_MODE**2:
+            raise
+    return search
 
 
 def fit_posterior(
@@ -163,11 +188,19 @@ def fit_posterior(
         approximation, ratio = Approximation(table.likelihood(mode), mode, fit.free, penalty), _Exact(table)
     else:
         with Sampler(component.pieces, fit.density, seed, n_jobs) as sampler:
-            search = Search(component, table, fit, sampler, penalty)
-            search.approach(0.06, lambda point, step: fit)
+            search = _find_mode(component, table, fit, sampler, penalty)
         approximation = Approximation(search.point.at, search.point.theta, fit.free, search.penalty)
         ratio = _Exchange(search.point.run)
-    walkers = [_Walker(component, approximation, ratio, [seed, chain]) for chain in range(chains)]
+    metastable = component.prefers_complete(parameters.eta(approximation.theta), fit)
+
+    def allows(theta: np.ndarray) -> bool:
+        return parameters.allows(theta) and (
+            metastable or not component.prefers_complete(parameters.eta(theta), fit)
+        )
+
+    walkers = [
+        _Walker(parameters.eta, allows, approximation, ratio, [seed, chain]) for chain in range(chains)
+    ]
     thin = 1 + int(fit.free.sum()) // 2
     reported = np.append(fit.free & ~parameters.penalised, np.ones(len(penalty.groups), bool))
     block = int(np.clip(STEPS_PER_BLOCK // (ratio.steps + 1), 1, 200))
@@ -194,6 +227,7 @@ def fit_posterior(
         llf=np.nan,
         converged=bool((r_hat(kept[..., reported]) < 1.05).all() and worth >= 50),
         cov_type="posterior",
+        notes=[METASTABLE] if metastable else [],
         trace=trace,
         variance_trace=variances,
     )

@@ -121,6 +121,10 @@ class Chain:
         return twin
 
     @property
+    def has_run_away(self) -> bool:
+        return self.n_ties == len(self.ties)
+
+    @property
     def free_ties(self) -> np.ndarray:
         return self.ties[len(self.piece.fixed) : self.n_ties].astype(np.int64)
 
@@ -134,7 +138,7 @@ class Chain:
                 self.graph, piece.program, self.scratch, target.proposal, target.energy, self.ties, len(piece.fixed),
                 self.n_ties, self.tallies, rng, step, last, interval, out,
             )  # fmt: skip
-            if self.n_ties == len(self.ties):
+            if self.has_run_away:
                 raise Runaway
             if full:
                 before = self.graph.rows[: self.graph.n, ROOM].astype(np.int64)

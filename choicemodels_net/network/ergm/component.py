@@ -11,6 +11,14 @@ from .parameters import Parameters
 from .pieces import Piece
 
 
+_LARGEST_COMPLETE = 250
+_HOPELESS = 12.0
+METASTABLE = (
+    "At these coefficients the complete graph is far more likely than the data, although chains that start at the "
+    "data do not find it. The estimates describe networks like the observed one, as R's would; prefer stable terms."
+)
+
+
 class DegeneracyError(ValueError):
     """No coefficients were found under which the model gives networks like the observed one."""
 
@@ -66,6 +74,25 @@ class Component:
         """Whether a dyad depends on nothing but its reverse, which is as free as itself."""
         whole = all(piece.allowed is None and not len(piece.fixed) for piece in self.pieces)
         return whole and self.design.reach == 1 and not self.design.uses_degrees
+
+    @cached_property
+    def _gain_when_complete(self) -> np.ndarray:
+        piece, n = self.pieces[0], len(self.pieces[0].nodes)
+        if (
+            len(self.pieces) > 1
+            or n > _LARGEST_COMPLETE
+            or piece.n_free != n * (n - 1) // (2 - self.design.directed)
+        ):
+            return np.zeros(len(self.design.names))
+        pairs = np.argwhere(~np.eye(n, dtype=bool) if self.design.directed else np.tri(n, k=-1, dtype=bool))
+        return piece.build(pairs)[1] - piece.observed[1]
+
+    def prefers_complete(self, eta: np.ndarray, fit: "Fit") -> bool:
+        """Tell whether the complete graph alone makes the likelihood at `eta` far less than the anchor's.
+
+        Chains that start at the data can take ages to find that out. Only small, whole networks are checked.
+        """
+        return bool(eta @ self._gain_when_complete > _HOPELESS - fit.anchor_llf)
 
     def with_terms(self, terms: Sequence[Term]) -> "Component":
         design = Design(terms, self.design.context)

@@ -24,14 +24,15 @@ def check_estimable(component: Component, table: Table) -> None:
     tested = ~parameters.offset & ~parameters.penalised
     tested[parameters.decays] = False
     counted = np.bincount(parameters.owner, abs(component.design.weights).sum(axis=0), len(names)) > 0
-    # A dependent count of 0 may be out of one tie's reach, and yet have an estimate: minus infinity.
-    reachable = counted & ~parameters.independent & _at_zero(component)
+    reachable = counted & ~parameters.independent  # several ties together may change what one cannot
     if (constant := tested & (np.diag(gram) == 0) & ~reachable).any():
         raise ValueError(
             f"No tie changes {listing(names[constant])} in this network, so it cannot be estimated. Leave it out, "
             "or leave out the level with levels=."
         )
     tested &= np.diag(gram) > 0
+    if component.n_ties in (0, component.n_free):  # every tie changes the counts alike, but only here
+        tested &= parameters.independent
     scale = unit_scale(gram)
     values, vectors = np.linalg.eigh((gram * np.outer(scale, scale))[np.ix_(tested, tested)])
     if (values < 1e-12).any():

@@ -1,27 +1,36 @@
 """Monte Carlo maximum likelihood: Newton steps in a trust region, then importance sampling."""
 
+from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from scipy import special
 
 from ...base.newton import Derivatives
 from .chain import Runaway
-from .component import Component, Fit, degenerate
+from .component import METASTABLE, Component, DegeneracyError, Fit, degenerate
 from .diagnostics import effective_size
 from .exact import climb_without_decays, hold_at_limits
 from .parameters import Penalty, free_inverse
-from .sampler import PILOT, Run, Sampler
+from .sampler import PILOT, SLOWEST, Run, Sampler
 from .table import Table
 
 # By default a fit is worth this many independent networks: the more, unless it takes too many proposals.
-FEWEST_DRAWS, MOST_DRAWS, AFFORDABLE_STEPS = 100, 1000, 2e8
+FEWEST_DRAWS, MOST_DRAWS, AFFORDABLE_STEPS = 100, 1000, 1e8
 _MOST_ITERATIONS = 100
-_MOST_FAILURES = 10
+_MOST_FAILURES = 14
+_MOST_REFITS = 30
+_MOST_REFUSALS = 5
 _CLOSE = 0.25  # the squared distance, in standard errors, that importance sampling bridges at little loss
+_WORST_WEIGHTS = 2.5  # the mean square of the importance weights
 _LONGEST_DECAY_STEP = 0.5
 _TRACE_LENGTH = 1000
+_SLOW = (
+    "The chains mix slowly, as they do close to degeneracy. If plot_trace() shows them jumping between states "
+    "on either side of the data, the model fits badly even at its best."
+)
 
 
 @dataclass
@@ -42,19 +51,25 @@ class Search:
         self.parameters, self.fit, self.sampler, self.penalty = component.parameters, fit, sampler, penalty
         self.free, self.size = fit.free, int(fit.free.sum())
         self.units = self.parameters.units(table.ranges.largest)
-        self._start = climb_without_decays(component, table, fit, penalty).params
+        self.start = climb_without_decays(component, table, fit, penalty).params
         # A share of this stands in for the variance of statistics that a short run saw no change in.
-        self._floor = table.likelihood(self.parameters.eta(self._start)).information
+        self._pseudo = table.likelihood(self.parameters.eta(self.start))
+        diagonal = np.einsum("kk->k", self._pseudo.information)
+        diagonal[diagonal < 1e-8 * table.ranges.largest**2 + 1e-300] += 1e-2
+        self._radius = max(4.0, 0.05 * np.sqrt(sampler.sweep))
+        self._walls = np.zeros((len(fit.theta),) * 2)
         self._pilot = max(PILOT, 4 * self.size)
-        self._failures: list[str] = []
+        self._failures: dict[str, float] = defaultdict(float)
 
     def _goal(self, run: Run, mc_error: float | None) -> float:
         affordable = np.clip(AFFORDABLE_STEPS / (run.tau * self.sampler.sweep), FEWEST_DRAWS, MOST_DRAWS)
         return max(affordable if mc_error is None else mc_error**-2, 12 * self.size, self._pilot)
 
     def _quadratic(self, theta: np.ndarray, statistics: np.ndarray) -> Derivatives:
-        cov = np.atleast_2d(np.cov(statistics.T)) + self._floor / (10 * len(statistics))
-        return self.parameters.in_theta(Derivatives(0.0, -statistics.mean(axis=0), cov), theta)
+        cov = np.atleast_2d(np.cov(statistics.T)) + self._pseudo.information / (10 * len(statistics))
+        at = self.parameters.in_theta(Derivatives(0.0, -statistics.mean(axis=0), cov), theta)
+        at.information[self.parameters.decays, self.parameters.decays] += 1e-3  # none if the coefficient is 0
+        return at
 
     def _watch(self, theta: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
         """Follow the scores, and what each draw would do to each estimate, which shows slow contrasts."""
@@ -71,80 +86,116 @@ class Search:
         try:
             if run.extend(goal, self._watch(theta)):
                 return Point(theta, run, self._quadratic(theta, run.statistics))
-            self._fail("its simulated networks stay in one of several very different states")
+            self._fail(
+                "its simulated networks stay in one of several very different states",
+                1 + run.tau / SLOWEST / 4,
+            )
         except Runaway:
             self._fail("its simulated networks fill up with ties")
         return None
 
-    def _fail(self, symptom: str) -> None:
-        self._failures.append(symptom)
-        if len(self._failures) >= _MOST_FAILURES:
-            raise degenerate(
-                f"on the way to the observed statistics, {max(self._failures, key=self._failures.count)}"
-            )
+    def _fail(self, symptom: str, weight: float = 1) -> None:
+        self._failures[symptom] += weight
+        if sum(self._failures.values()) >= _MOST_FAILURES:
+            raise self._error()
 
-    def _visit(self, theta: np.ndarray, goal: float, after: Run | None = None) -> Point | None:
-        return self._sample(theta, Run(self.sampler, self.parameters.eta(theta), after), goal)
+    def _error(self) -> DegeneracyError:
+        return degenerate(
+            f"on the way to the observed statistics, {max(self._failures, key=self._failures.__getitem__)}"
+        )
 
     def _retreat(self, theta: np.ndarray, shares: tuple[float, ...]) -> Point:
         """Find a point on the way from the independent model to `theta` whose networks have sensible density."""
         anchor = np.where(self.free, self.fit.anchor, self.fit.theta)
         for share in shares:
-            point = self._visit(anchor + share * (theta - anchor), self._pilot)
+            nearer = anchor + share * (theta - anchor)
+            point = self._sample(nearer, Run(self.sampler, self.parameters.eta(nearer)), self._pilot)
             if point is not None and (share == 0 or self._is_plausible(point.run)):
                 return point
-        raise degenerate(self._failures[-1])
+        raise self._error()
 
     def _is_plausible(self, run: Run) -> bool:
         ties, typical, dyads = run.draws[..., -1], self.sampler.typical_ties, self.sampler.n_free
         return bool(
             ties.var() > 0
-            and ties.mean() + 3 > typical / 3
-            and dyads - ties.mean() + 3 > (dyads - typical) / 3
+            and ties.mean() - 3 < 1.5 * typical
+            and ties.mean() + 3 > typical / 1.5
+            and dyads - ties.mean() + 3 > (dyads - typical) / 1.5
         )
 
     def approach(self, mc_error: float | None, finish: Callable[[Point, np.ndarray], Fit | None]) -> Fit:
         """Step until a long enough run is close to the maximum, and `finish` makes a fit of it and the step."""
-        point = self._retreat(self._start, (1, 0.8, 0.5, 0))
-        radius = max(4.0, 0.05 * np.sqrt(self.sampler.sweep))
+        self.point = self._retreat(self.start, (1, 0.8, 0.5, 0))
+        refusals = 0
         for _ in range(_MOST_ITERATIONS):
-            self.point, theta, run = point, point.theta, point.run
-            self.penalty = self.penalty.refitted(point.at, theta, self.free)
-            at = self.penalty.added_to(point.at, theta)
-            step = self.parameters.step(at, theta, self.free)
-            distance, goal = float(step @ at.information @ step), self._goal(run, mc_error)
+            theta, run = self.point.theta, self.point.run
+            at, step, distance = self._solve()
+            goal = self._goal(run, mc_error)
             if not np.isfinite(distance):
                 raise degenerate("some of its statistics do not vary in simulated networks")
-            if distance < _CLOSE + self.size / max(run.ess, 4 * self.size) * (run.ess >= 0.9 * goal):
-                if run.ess < 0.9 * goal:
-                    point = self._sample(theta, run, min(goal, 5 * run.ess)) or self._retreat(
-                        theta, (0.9, 0.7, 0.4, 0)
-                    )
-                    continue
-                if (fit := finish(point, step)) is not None:
-                    return fit
-            decay_step = np.abs(step[self.parameters.decays]).max(initial=1e-9)
-            step = step * min(1, radius / np.sqrt(distance + 1e-12), _LONGEST_DECAY_STEP / decay_step)
-            length = float(np.sqrt(step @ at.information @ step))
-            # The closer the maximum, the longer the run that it takes to tell where it lies.
-            needed = np.clip(12 * self.size / (distance + 1e-12), self._pilot, goal)
-            trial = self._visit(theta + step, needed, run)
-            if trial is None:
-                radius = length / 2.5
+            if run.ess < 0.9 * goal and distance < _CLOSE:
+                longer = self._sample(theta, run, min(goal, 5 * run.ess))
+                self.point = longer or self._retreat(theta, (0.9, 0.7, 0.4, 0))
                 continue
-            # The trapezoid rule on the two scores gives the gain in log-likelihood.
-            gain = step @ (at.score + self.penalty.added_to(trial.at, trial.theta).score) / 2
-            promised = step @ at.score - length**2 / 2
-            noise = 2 * length / np.sqrt(min(run.ess, trial.run.ess))
-            if gain < min(promised, 0) - noise:
-                radius = length / 2.5
-                if length < 0.3:
-                    self._fail("small changes in its coefficients make its simulated networks jump")
-            else:
-                point, radius = trial, max(radius, (2 if gain > promised / 2 else 1) * length)
+            if run.ess >= 0.9 * goal and distance < _CLOSE + self.size / run.ess:
+                if (fit := finish(self.point, step)) is not None:
+                    return fit
+                if (refusals := refusals + 1) == _MOST_REFUSALS:
+                    break
+            # The closer the maximum, the longer the run that it takes to tell where it lies.
+            self._move(at, np.clip(8 * self.size / (distance + 1e-12), self._pilot, goal))
         if distance > 4 + 4 * self.size / run.ess:
             raise degenerate("its simulated networks do not come close to the observed statistics")
-        return replace(self.conclude(point, point.theta, point.at), converged=False)
+        return replace(self.conclude(self.point, self.point.theta, self.point.at), converged=False)
+
+    def _solve(self) -> tuple[Derivatives, np.ndarray, float]:
+        """Give the penalised quadratic, the step to its maximum, and that step's squared length in standard errors."""
+        theta = self.point.theta
+        for round_ in range(_MOST_REFITS + 1):
+            at = self.penalty.added_to(self.point.at, theta)
+            step = self.parameters.step(at, theta, self.free)
+            distance = float(step @ at.information @ step)
+            # Far from its centre, the quadratic says nothing reliable about the variances.
+            if not self.penalty.groups or round_ == _MOST_REFITS or not distance < 4 + self.size / 4:
+                break
+            refitted = self.penalty.refitted(at, theta + step, self.free)
+            if np.allclose(refitted.variances, self.penalty.variances, rtol=0.01):
+                break
+            self.penalty = refitted
+        return at, step, distance
+
+    def _move(self, at: Derivatives, goal: float) -> None:
+        """Try one step, and keep it unless the likelihood falls."""
+        theta, run = self.point.theta, self.point.run
+        # Simulations that have collapsed to one state hardly vary, so the data's own scale limits steps too.
+        metric = at.information + self.parameters.in_theta(self._pseudo, theta).information
+        metric[self.parameters.decays, self.parameters.decays] += (self._radius / _LONGEST_DECAY_STEP) ** 2
+        for damping in (0, *np.geomspace(1e-3, 1e9, 80)):
+            damped = replace(at, information=at.information + self._walls + damping * metric)
+            step = self.parameters.step(damped, theta, self.free)
+            length = float(np.sqrt(step @ metric @ step))
+            if length <= self._radius:
+                break
+        attempt = Run(self.sampler, self.parameters.eta(theta + step), run)
+        trial = self._sample(theta + step, attempt, goal)
+        fall = (attempt.reached - run.statistics.mean(axis=0)) @ self.parameters.jacobian(theta)
+        if trial is not None:
+            # The trapezoid rule on the two scores gives the gain in log-likelihood.
+            gain = step @ (at.score + self.penalty.added_to(trial.at, trial.theta).score) / 2
+            promised = step @ at.score - step @ at.information @ step / 2
+            if gain >= min(promised, 0) - 2 * np.sqrt(
+                step @ at.information @ step / min(run.ess, attempt.ess)
+            ):
+                self.point, self._walls = trial, self._walls / 4
+                self._radius = max(self._radius, 2 * length * (gain > promised / 2))
+                return
+            self._fail("small changes in its coefficients make its simulated networks jump", 0.5)
+        # The step ran into another phase. Curvature across that wall lets later steps slide along it.
+        if step @ fall > 0:
+            self._walls = self._walls + np.outer(fall, fall) * max(
+                1, 2 * (step @ at.score) / (step @ fall)
+            ) / (step @ fall)
+        self._radius = max(0.7 * min(self._radius, length), 1.0) if step @ fall > 0 else length / 2
 
     def maximum(self, point: Point, step: np.ndarray) -> Fit | None:
         """Reweight a run's draws to find the maximum, if it is near enough for that."""
@@ -164,24 +215,25 @@ class Search:
 
         found = self.parameters.climb(likelihood, point.theta, self.free)
         shares = weights(self.parameters.eta(found.params))[0]
-        efficiency = 1 / (shares @ shares * len(shares))
-        if efficiency < 0.4:
+        if shares @ shares * len(shares) > _WORST_WEIGHTS:
             return None
-        return hold_at_limits(self.conclude(point, found.params, found.at, efficiency), found, self.units)
+        relative = len(shares) * shares.reshape(*point.run.draws.shape[:2], 1)
+        return hold_at_limits(self.conclude(point, found.params, found.at, relative), found, self.units)
 
-    def conclude(self, point: Point, theta: np.ndarray, at: Derivatives, efficiency: float = 1.0) -> Fit:
-        """Make the fit at `theta`, with the Monte Carlo error that the run leaves in it."""
+    def conclude(self, point: Point, theta: np.ndarray, at: Derivatives, weights: Any = 1.0) -> Fit:
+        """Make the fit at `theta`, with the Monte Carlo error that the run and its `weights` leave in it."""
         run = point.run
         cov = np.nan_to_num(free_inverse(self.penalty.added_to(at, theta).information, self.free))
         scores = run.draws[..., :-1] @ self.parameters.jacobian(theta)
-        influence = scores @ cov
+        influence = weights * scores @ cov
         return replace(
             self.fit,
             theta=theta,
             cov=cov,
-            mc_error=influence.std(axis=(0, 1)) / np.sqrt(effective_size(influence) * efficiency),
+            mc_error=influence.std(axis=(0, 1)) / np.sqrt(effective_size(influence)),
             shrinkage=float(self.penalty.precision @ np.diag(cov)),
             converged=True,
+            notes=[_SLOW] if run.tau > SLOWEST / 5 else [],
             trace=scores[:, :: -(-scores.shape[1] // _TRACE_LENGTH)].copy(),
             steps_per_draw=run.tau * self.sampler.sweep,
         )
@@ -193,4 +245,7 @@ def fit_monte_carlo(
     """Maximise the likelihood of a dyad-dependent component, penalised if it has smooth terms."""
     with Sampler(component.pieces, fit.density, seed, n_jobs) as sampler:
         search = Search(component, table, fit, sampler, component.parameters.penalty())
-        return search.approach(mc_error, search.maximum)
+        fit = search.approach(mc_error, search.maximum)
+    if component.prefers_complete(component.parameters.eta(fit.theta), fit):
+        fit.notes.append(METASTABLE)
+    return fit

@@ -1,6 +1,8 @@
 """The maximum pseudo-likelihood estimate, with errors that allow for the dependence between dyads."""
 
-from collections.abc import Callable, Iterator
+from collections import deque
+from collections.abc import Callable, Generator
+from contextlib import closing
 from dataclasses import replace
 from functools import partial, reduce
 from operator import add
@@ -9,8 +11,10 @@ import numpy as np
 
 from ...base.newton import Derivatives
 from ...base.threads import progress
-from .component import Component, DegeneracyError, Fit
+from .component import Component, DegeneracyError, Fit, degenerate
+from .diagnostics import effective_size
 from .exact import fit_table
+from .sampler import CHAINS
 from .simulation import draw_states
 from .table import Table
 
@@ -18,9 +22,10 @@ COV_TYPES = ("godambe", "bootstrap", "nonrobust")
 # Resampling fewer transitions than this gives intervals that are too short.
 FEWEST_TRANSITIONS = 20
 _FEWEST_DRAWS, _MOST_DRAWS, _AFFORDABLE_ROWS = 50, 400, 1e8
-# The pseudo-score forgets the past faster than the statistics do, so past this many ties, where a pilot run
-# would cost more than all the rest, a fixed burn-in and interval serve.
-_MANY_TIES, _SWEEPS = 200_000, (12.0, 3.0)
+# A variance needs less than independent draws. So past this many ties, where a pilot run would cost more than
+# all the rest, a fixed interval serves, and the first networks are dropped for as long as they drift.
+_MANY_TIES, _SWEEPS = 20_000, (9.0, 3.0)
+_MOST_ROUNDS = 8
 
 Likelihood = Callable[[np.ndarray], Derivatives]
 
@@ -50,34 +55,56 @@ def fit_pseudo(
     if resample:
         source, likelihoods = "resamples of the transitions", _resampled(component, n, seed, n_jobs)
     else:
-        source, likelihoods = (
-            "simulated networks",
-            _simulated(component, fit, n, seed, n_jobs, cov_type == "bootstrap"),
-        )
-    estimates = []
-    with progress("Estimating errors", n, "network") as bar:
+        source = "simulated networks"
+        likelihoods = _simulated(component, fit, _MOST_ROUNDS * n, seed, n_jobs, cov_type == "bootstrap")
+
+    def estimate(likelihood: Likelihood) -> np.ndarray:
+        if cov_type == "godambe":  # one Newton step, whose covariance is the sandwich
+            return fit.cov @ parameters.in_theta(likelihood(eta), fit.theta).score
+        again = parameters.climb(likelihood, fit.theta, fit.free, tol=1e-5)
+        # A step that stays long while the gain vanishes is on its way to infinity.
+        settled = again.converged and (np.abs(again.step) <= 0.05 * np.sqrt(np.diag(fit.cov))).all()
+        return again.params if settled else np.full(len(fit.theta), np.nan)
+
+    with closing(likelihoods), progress("Estimating errors", n, "network") as bar:
+        window: deque[np.ndarray] = deque(maxlen=n)
         for likelihood in likelihoods:
-            if cov_type == "godambe":  # one Newton step, whose covariance is the sandwich
-                estimates.append(fit.cov @ parameters.in_theta(likelihood(eta), fit.theta).score)
-            else:
-                again = parameters.climb(likelihood, fit.theta, fit.free, tol=1e-5)
-                # A step that stays long while the gain vanishes is on its way to infinity.
-                if again.converged and (np.abs(again.step) <= 0.05 * np.sqrt(np.diag(fit.cov))).all():
-                    estimates.append(again.params)
+            window.append(estimate(likelihood))
             bar.update()
+            if len(window) == n and not (
+                component.n_ties > _MANY_TIES and not resample and _drifts(np.array(window))
+            ):
+                break
+        else:
+            raise degenerate(
+                "networks simulated at the pseudo-likelihood's estimate keep moving away from the data"
+            )
+    estimates = [row for row in window if np.isfinite(row).all()]
     if len(estimates) < max(n // 2, 2):
         raise ValueError(
             f"Most of the {source} have no finite estimate, so the bootstrap fails. Use method='mle'."
         )
-    note = f"The errors come from {n} {source}, and are themselves uncertain by {(2 * len(estimates)) ** -0.5:.0%}."
+    squares = ((estimates - np.mean(estimates, axis=0)) ** 2)[len(estimates) % CHAINS :]
+    worth = len(estimates)
+    if component.n_ties > _MANY_TIES and not resample:
+        worth = effective_size(squares.reshape(-1, CHAINS, len(fit.theta)).swapaxes(0, 1)).min()
+    note = f"The errors come from {n} {source}, and are themselves uncertain by {(2 * worth) ** -0.5:.0%}."
     if len(estimates) < n:
         note += f" {n - len(estimates)} had no finite estimate and were left out."
     return replace(fit, cov=np.atleast_2d(np.cov(np.transpose(estimates))), cov_type=cov_type, notes=[note])
 
 
+def _drifts(estimates: np.ndarray) -> bool:
+    """Tell whether the first estimates differ from the last by more than neighbours' differences explain."""
+    first, half = max(len(estimates) // 12, 1), len(estimates) // 2
+    gap = estimates[:first].mean(axis=0) - estimates[half:].mean(axis=0)
+    noise = np.diff(estimates[half:], axis=0).var(axis=0) / 2 * (1 / first + 1 / half)
+    return bool((gap**2 > 16 * noise).any())
+
+
 def _simulated(
     component: Component, fit: Fit, n: int, seed: int, n_jobs: int | None, reused: bool
-) -> Iterator[Likelihood]:
+) -> Generator[Likelihood, None, None]:
     etas = component.parameters.eta(fit.theta)[None]
     sweeps = _SWEEPS if component.n_ties > _MANY_TIES else None
     try:
@@ -93,7 +120,9 @@ def _simulated(
         ) from None
 
 
-def _resampled(component: Component, n: int, seed: int, n_jobs: int | None) -> Iterator[Likelihood]:
+def _resampled(
+    component: Component, n: int, seed: int, n_jobs: int | None
+) -> Generator[Likelihood, None, None]:
     tables = [Table([piece], n_jobs).store() for piece in component.pieces]
 
     def likelihood(times: np.ndarray, eta: np.ndarray) -> Derivatives:

@@ -13,6 +13,7 @@ from ..terms.catalogue import Geometric, Random, Smooth
 
 LARGEST_DECAY = 20.0
 _MONOTONE_UP_TO = 40
+_LARGEST_VARIANCE = 100.0
 # The inverse-gamma shape and scale that keep a smooth term's variance off zero, where its band would vanish.
 _SMOOTH_PRIOR = (0.5, 0.25)
 
@@ -48,24 +49,14 @@ class Penalty:
         precision, gap = self.precision, theta - self.mean
         return at + Derivatives(-0.5 * precision @ gap**2, -precision * gap, np.diag(precision))
 
-    def refitted(self, at: Derivatives, theta: np.ndarray, free: np.ndarray) -> "Penalty":
-        """Choose the variances that maximise the marginal likelihood of a quadratic (Fellner and Schall)."""
-        penalty = self
-        for _ in range(50 if self.groups else 0):
-            total = penalty.added_to(at, theta)
-            cov = free_inverse(total.information, free)
-            mode, used = theta + cov @ total.score, 1 - penalty.precision * np.diag(cov)
-            variances = np.array(
-                [
-                    (mode[place] @ mode[place] + 2 * scale) / (used[place].sum() + 2 * shape)
-                    for place, shape, scale in self.groups
-                ]
-            )
-            settled = np.allclose(variances, penalty.variances, rtol=0.01)
-            penalty = replace(penalty, variances=variances)
-            if settled:
-                break
-        return penalty
+    def refitted(self, at: Derivatives, mode: np.ndarray, free: np.ndarray) -> "Penalty":
+        """Move the variances towards the maximum of the marginal likelihood (the Fellner-Schall update)."""
+        used = 1 - self.precision * np.diag(free_inverse(at.information, free))
+        variances = [
+            (mode[place] @ mode[place] + 2 * scale) / (used[place].sum() + 2 * shape)
+            for place, shape, scale in self.groups
+        ]
+        return replace(self, variances=np.minimum(variances, _LARGEST_VARIANCE))
 
 
 def free_inverse(information: np.ndarray, free: np.ndarray) -> np.ndarray:

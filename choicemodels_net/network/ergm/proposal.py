@@ -72,7 +72,7 @@ class Proposer:
             listed.nnz > 0,
         ]
         shares = (
-            np.append(np.array([1.0, 0.4, 1.0]) * used, 1.0) if piece.allowed is None else np.eye(4)[LISTED]
+            np.append(np.array([1.25, 0.4, 1.0]) * used, 1.0) if piece.allowed is None else np.eye(4)[LISTED]
         )
         sides = next(
             (pair for pair in design.partner_sides if MUTUAL not in pair), (OUT, IN * design.directed)

@@ -284,14 +284,14 @@ class PosteriorResults(ERGMResults):
         traces = {names[k]: self._trace[..., k] for k in np.flatnonzero(self._shown & ~self.model._is_offset)}
         part, fit = self._parts[0]
         for k, (shape, _) in enumerate(part.parameters.random):
-            traces[f"sd.{shape.name}"] = np.sqrt(np.asarray(fit.variance_trace)[..., k])
+            traces[f"sd({shape.name})"] = np.sqrt(np.asarray(fit.variance_trace)[..., k])
         return traces
 
     @property
     def draws(self) -> dict[str, np.ndarray]:
         """The draws by name, each of shape (chains, draws), as ``arviz.from_dict`` takes them.
 
-        Random effects add their standard deviation, such as ``sd.sender``, and themselves, with an axis of nodes.
+        Random effects add their standard deviation, such as ``sd(sender)``, and themselves, with an axis of nodes.
         """
         effects = {shape.name: self._trace[..., own] for shape, own in self._parts[0][0].parameters.random}
         return {name: values.copy() for name, values in {**self._traces(), **effects}.items()}
@@ -334,7 +334,7 @@ class PosteriorResults(ERGMResults):
     def random_sd(self) -> pd.Series:
         """The posterior mean of the effects' standard deviation."""
         return pd.Series(
-            {shape.name: self._traces()[f"sd.{shape.name}"].mean() for shape, _ in self._random_terms()}
+            {shape.name: self._traces()[f"sd({shape.name})"].mean() for shape, _ in self._random_terms()}
         )
 
     def _thetas(self, n: int, seed: int) -> list[np.ndarray]:

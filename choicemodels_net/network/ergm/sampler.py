@@ -104,6 +104,14 @@ class Run:
         """The draws of all chains, one to a row."""
         return self.draws[..., :-1].reshape(-1, len(self.eta))
 
+    @property
+    def reached(self) -> np.ndarray:
+        """The mean of `statistics`, or if a chain has run away, its own."""
+        runaways = [pieces for pieces in self.chains if any(chain.has_run_away for chain in pieces)]
+        if runaways:
+            return sum(chain.tallies for chain in runaways[0]) @ self.sampler.weights
+        return self.statistics.mean(axis=0)
+
     def advance(self, n_draws: int, sweeps: float) -> np.ndarray:
         """Record `n_draws` states of every chain, `sweeps` apart. Raises `Runaway`."""
         sampler = self.sampler

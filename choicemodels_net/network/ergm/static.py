@@ -10,7 +10,8 @@ from scipy import sparse
 
 from ...base.columns import encode_ids
 from ...base.errors import listing
-from ..network import Network, as_network
+from ..network import Network
+from ..results import network_to_model
 from ..terms import Context, Design, NodeLevels, Term, build_terms, parse, read_covariates
 from ..terms.catalogue import Random
 from ..terms.context import positions
@@ -66,9 +67,7 @@ class ERGM(Model):
         between: str | None = None,
     ) -> None:
         self.formula, self.between, self._random_effects = formula, between, bool(random_effects)
-        self.network = network = as_network(network)
-        if network.n_nodes < 2:
-            raise ValueError("The network has fewer than two nodes, and so no dyads to model.")
+        self.network = network = network_to_model(network)
         self.covariates, self.notes = read_covariates(covariates, network), list(network.notes)
         context = Context(network, self.covariates)
         terms = build_terms(parse(formula), context) + (_nodal_effects(network) if random_effects else [])
@@ -116,7 +115,7 @@ class ERGM(Model):
 
 
 def _nodal_effects(network: Network) -> list[Term]:
-    kinds = {"sender": "out", "receiver": "in"} if network.directed else {"node": "both"}
+    kinds = {"sender": "out", "receiver": "in"} if network.directed else {"sociality": "both"}
     n = network.n_nodes
     if n * len(kinds) > MOST_RANDOM_EFFECTS:
         raise ValueError(
