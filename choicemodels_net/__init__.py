@@ -7,6 +7,7 @@ __version__ = "0.1.0"
 
 # A name is imported on first use, so that a script pays only for the models that it runs.
 _HOMES = {
+    "MixtureLogit": "choice.mixture",
     "EventLog": "events.log",
     "ConditionalLogit": "choice.conditional",
     "DemixedLogit": "choice.demixed",
@@ -39,6 +40,7 @@ if TYPE_CHECKING:
     from .base.saving import load as load
     from .choice.conditional import ConditionalLogit as ConditionalLogit
     from .choice.demixed import DemixedLogit as DemixedLogit
+    from .choice.mixture import MixtureLogit as MixtureLogit
     from .choice.mode import Mode as Mode
     from .choice.results import ChoiceResults as ChoiceResults
     from .choice.results import MixtureResults as MixtureResults

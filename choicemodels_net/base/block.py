@@ -148,12 +148,22 @@ class Block:
         llf = float((self.weights * log_p).sum())
         return Derivatives(llf, moments.total(self.weights), moments.information(params == 0), noise)
 
+    def scores(self, p: np.ndarray) -> np.ndarray:
+        """Compute each choice's score under row probabilities `p`."""
+        if self.pattern is None and self.matrix.sparse is None:
+            return self._own_scores(p)
+        return self.moments(p, self.weights).scores()
+
+    def _own_scores(self, p: np.ndarray) -> np.ndarray:
+        scores = np.empty((len(self.choices), len(self.matrix.dense)))
+        kernels.own_scores(self.matrix.dense, p, self.starts, scores)
+        return scores
+
     def moments(self, p: np.ndarray, weights: np.ndarray) -> "Moments":
         """Compute the scores and the information under row probabilities `p` and choice `weights`."""
         dense, n = self.matrix.dense, len(self.choices)
         if self.pattern is None:
-            scores = np.empty((n, len(dense)))
-            kernels.own_scores(dense, p, self.starts, scores)
+            scores = self._own_scores(p)
             mass = p * self.spread(weights) if (weights != 1).any() else p
             information, floor = self._own_covariance(mass, scores), np.zeros(len(dense))
         else:

@@ -32,7 +32,7 @@ def remembering(evaluate: Evaluate) -> Evaluate:
 
     def remembered(params: np.ndarray) -> Derivatives:
         if (key := params.tobytes()) not in seen:
-            if len(seen) > 3:
+            if len(seen) > 8:
                 del seen[next(iter(seen))]
             seen[key] = evaluate(params)
         return seen[key]

@@ -74,25 +74,27 @@ def _disjoint_scores(batch: Batch, params: np.ndarray) -> np.ndarray:
     columns, shown = [], np.zeros(batch.offered.shape)
     for mode, (block, own) in enumerate(zip(batch.blocks, coefficients, strict=True)):
         columns.append(np.zeros((len(batch.choices), len(own))))
-        columns[-1][batch.members[mode]] = block.moments(block.probabilities(own)[0], block.weights).scores()
+        columns[-1][batch.members[mode]] = block.scores(block.probabilities(own)[0])
         shown[mode, batch.members[mode]] = 1
     return np.hstack([*columns, (shown - np.exp(log_shares(logits, batch.offered)))[1:].T])
 
 
-def _outer_scores(batch: Batch, params: np.ndarray) -> np.ndarray:
-    scores = _disjoint_scores(batch, params)
+def _outer_scores(batch: Batch, unit_scores: Any, params: np.ndarray) -> np.ndarray:
+    scores = unit_scores(batch, params)
     return (scores.T * batch.weights) @ scores
 
 
-def _group_scores(batch: Batch, params: np.ndarray, groups: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    return sum_by_group(_disjoint_scores(batch, params), groups[batch.choices], batch.weights)
+def _group_scores(
+    batch: Batch, unit_scores: Any, params: np.ndarray, groups: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    return sum_by_group(unit_scores(batch, params), groups[batch.choices], batch.weights)
 
 
 def _sizes(batch: Batch) -> np.ndarray:
     return np.concatenate([*(block.matrix.sizes() for block in batch.blocks), np.ones(len(batch.blocks) - 1)])
 
 
-def _total_weight(batch: Batch) -> float:
+def total_weight(batch: Batch) -> float:
     return float(batch.weights.sum())
 
 
@@ -105,7 +107,7 @@ class ChoiceLikelihood(LikelihoodModel):
     """A likelihood over batches of choices.
 
     A subclass supplies the batches through `_open`. It may say how they combine, by overriding
-    `_derivatives` and `_meat`, and how to search, by overriding `_maximize`.
+    `_derivatives` and `_unit_scores`, and how to search, by overriding `_maximize`.
 
     Parameters
     ----------
@@ -118,6 +120,8 @@ class ChoiceLikelihood(LikelihoodModel):
     weights : ndarray
         The frequency of each choice.
     """
+
+    _unit_scores = staticmethod(_disjoint_scores)
 
     def __init__(self, names: list[str], optional: np.ndarray, n_modes: int, weights: np.ndarray) -> None:
         super().__init__(pd.Series(np.ones(len(weights), np.int8), name="chosen"))
@@ -142,8 +146,10 @@ class ChoiceLikelihood(LikelihoodModel):
     def _meat(self, store: Store, params: np.ndarray, groups: np.ndarray | None) -> np.ndarray:
         """Sum the outer products of the scores of the choices, or of their `groups`."""
         if groups is None:
-            return total(store.map(_outer_scores, params))
-        sums = gather_groups(store.map(_group_scores, params, groups), groups.max() + 1, len(params))
+            return total(store.map(_outer_scores, self._unit_scores, params))
+        sums = gather_groups(
+            store.map(_group_scores, self._unit_scores, params, groups), groups.max() + 1, len(params)
+        )
         return sums.T @ sums
 
     def _maximize(self, problem: Problem, maxiter: int) -> Estimate:
@@ -155,7 +161,7 @@ class ChoiceLikelihood(LikelihoodModel):
         full = remembering(lambda params: self._derivatives(store, params))
         first = pilot or store
         sizes = np.max(list(first.map(_sizes)), axis=0)
-        ratio = 1.0 if pilot is None else self.nobs / max(total(pilot.map(_total_weight)), 1e-300)
+        ratio = 1.0 if pilot is None else self.nobs / max(total(pilot.map(total_weight)), 1e-300)
 
         @remembering
         def small(params: np.ndarray) -> Derivatives:

@@ -1,13 +1,17 @@
 """Running blocks of work on threads, in order, with progress."""
 
 import os
+import warnings
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, TypeVar
 
 import numpy as np
-from tqdm.auto import tqdm
+
+with warnings.catch_warnings():
+    warnings.filterwarnings("ignore", "IProgress not found")  # without widgets, notebooks get the text bar
+    from tqdm.auto import tqdm
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")

@@ -128,6 +128,11 @@ class LogSource(RowSource):
             parts |= dict(zip(modes, (walk.named_rows if named else walk.rows)(choices, seeds), strict=True))
         return [parts[mode] for mode in self.modes.distinct]
 
+    def whole_rows(self, positions: np.ndarray) -> Rows:
+        ((walk, _),) = self._walks
+        assert isinstance(walk, ListingWalk)
+        return walk.collapser.rows(self.data.choices.take(positions))
+
     def identify(self, positions: np.ndarray, rows: Rows) -> dict[str, Any]:
         history = self.data.history
         events = rows.spread(self.data.choices.events[positions[rows.members]])

@@ -126,16 +126,16 @@ class ChoiceModel(Savable, ChoiceLikelihood):
             mode.formula, terms, lambda number: self._data.is_constant(mode.expressions[number])
         )
 
-    def _on(self, data: Any, has_outcome: bool = True) -> tuple[Data, Modes]:
+    def _on(self, data: Any, has_outcome: bool = True, settle: bool = True) -> tuple[Data, Modes]:
         """Bind the modes, with what they have learned, to other data of the same kind."""
-        if data is None:
-            return self._data, self._modes
+        data = self._settings["data"] if data is None else data
         if isinstance(data, EventLog) != isinstance(self._data, LogData):
             kind = "an EventLog" if isinstance(self._data, LogData) else "a DataFrame"
             raise ValueError(f"The model was fitted to {kind}, so new data must be one too.")
         other = self._read(**{**self._settings, "data": data, "weights": None}, has_outcome=has_outcome)
         bound = {mode: mode.on(other.namespace, self._environment) for mode in self._modes.distinct}
-        other.settle(list(bound.values()))
+        if settle:
+            other.settle(list(bound.values()))
         return other, Modes(
             {name: bound[mode] for name, mode in self._modes.by_name.items()}, self._modes.are_disjoint
         )

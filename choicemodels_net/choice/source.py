@@ -96,6 +96,10 @@ class RowSource:
         """Make the rows of each distinct mode. If `named`, with one for each alternative."""
         raise NotImplementedError
 
+    def whole_rows(self, positions: np.ndarray) -> Rows:
+        """Make the rows of whole choice sets, for an exact source."""
+        raise NotImplementedError
+
     def identify(self, positions: np.ndarray, rows: Rows) -> dict[str, Any]:
         """Return the columns that say whose choice and which alternative each named row is."""
         raise NotImplementedError

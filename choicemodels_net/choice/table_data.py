@@ -217,6 +217,12 @@ class TableData:
             )
         return renumber(codes, name)
 
+    def aligned(self, values: np.ndarray) -> pd.Series:
+        """Put values of the rows on the table's index, with NaN for its empty rows."""
+        result = np.full(len(self.given), np.nan)
+        result[self.given[self._names[0]].notna().to_numpy()] = values
+        return pd.Series(result, self.given.index)
+
     def fingerprint(self) -> str:
         digest = hashlib.sha256(self.lengths.astype(np.int64))
         digest.update(self.weights)

@@ -17,10 +17,24 @@ _MODULE_MEMBERS = {
     "contr": {"treatment", "sum", "helmert", "diff", "poly", "SAS", "custom"},
 }
 _COLUMN_MEMBERS = {
-    *["isin", "between", "clip", "abs", "round", "astype", "fillna", "isna", "notna", "mean", "std", "median", "min", "max"],
+    *[
+        "isin",
+        "between",
+        "clip",
+        "abs",
+        "round",
+        "astype",
+        "fillna",
+        "isna",
+        "notna",
+        "mean",
+        "std",
+        "median",
+        "min",
+        "max",
+    ],
     *["str", "lower", "upper", "strip", "startswith", "endswith"],
-    *["dt", "year", "quarter", "month", "day",
-    "dayofweek", "weekday", "hour", "minute", "total_seconds"],
+    *["dt", "year", "quarter", "month", "day", "dayofweek", "weekday", "hour", "minute", "total_seconds"],
 }
 _BUILT_IN = {"abs", "float", "int", "str", "bool"}
 
