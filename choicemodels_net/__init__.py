@@ -9,9 +9,11 @@ __version__ = "0.1.0"
 _HOMES = {
     "MixtureLogit": "choice.mixture",
     "EventLog": "events.log",
+    "FileLog": "events.files",
     "ConditionalLogit": "choice.conditional",
     "DemixedLogit": "choice.demixed",
     "Mode": "choice.mode",
+    "simulate": "choice.simulation",
     "ChoiceResults": "choice.results",
     "MixtureResults": "choice.results",
     "Uniform": "sampling.designs",
@@ -44,6 +46,8 @@ if TYPE_CHECKING:
     from .choice.mode import Mode as Mode
     from .choice.results import ChoiceResults as ChoiceResults
     from .choice.results import MixtureResults as MixtureResults
+    from .events.files import FileLog as FileLog
+    from .choice.simulation import simulate as simulate
     from .events.log import EventLog as EventLog
     from .network.dyadic.p0 import P0 as P0
     from .network.dyadic.p1 import P1 as P1

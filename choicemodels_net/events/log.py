@@ -81,6 +81,52 @@ class EventLog(Savable):
         tied = (np.diff(ticks) == 0).any()
         self._selected = (np.lexsort((self._rows, ticks)) if tied else np.arange(len(ticks))).astype(np.int32)
 
+    @classmethod
+    def from_files(
+        cls,
+        paths: Any,
+        sender: str = "sender",
+        receiver: str = "receiver",
+        time: str = "time",
+        nodes: Any = None,
+        *,
+        start: Any = None,
+        index: Any = None,
+        memory_limit: int | str = "4GB",
+        layers: dict[str, pd.DataFrame] | None = None,
+        available: str = "all",
+        bipartite: bool = False,
+        senders: Any = None,
+        time_format: str | None = None,
+        missing: str = "raise",
+    ) -> "EventLog":
+        """Read a log from Parquet or CSV files, which may be larger than memory. Needs the ``files`` extra.
+
+        Events are labelled by their row, counted from 0 across the files.
+
+        Parameters
+        ----------
+        paths : path or list of paths
+            Files, folders of files, or patterns such as ``"events/*.parquet"``, on this machine.
+        sender, receiver, time, nodes
+            As for `EventLog`.
+        start : time, optional
+            The events from then on are the choices. Earlier ones are kept as a count and a last time for
+            each pair, which changes no feature but rules out ``window=``, ``half_life=`` and ``weight=``.
+        index : path, optional
+            A folder in which the index is saved and memory-mapped. Later calls reuse it while the files and
+            the options are the same, and otherwise build another beside it.
+        memory_limit : int or str
+            What DuckDB may use while reading, in bytes or such as ``"8GB"``. The rest spills to disk.
+        layers, available, bipartite, senders, time_format, missing
+            As for `EventLog`.
+        """
+        from .files import FileLog
+
+        tables = (_own(nodes), _own(senders), {name: _own(layer) for name, layer in (layers or {}).items()})
+        options = Options(sender, receiver, time, *tables, available, bipartite, time_format, missing)
+        return FileLog._read(paths, options, start, index, memory_limit)
+
     def _listed(self, positions: np.ndarray) -> pd.DataFrame:
         """Return the events at some positions of the history, as the user gave them."""
         return self._frame.iloc[self._rows[positions]]

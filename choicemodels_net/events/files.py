@@ -1,0 +1,236 @@
+"""Event logs that are read from files, and whose index may live in a folder."""
+
+import dataclasses
+import glob
+import hashlib
+import os
+import shutil
+import uuid
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from .. import __version__
+from ..base.saving import Savable, load
+from ..base.store import parse_bytes
+from .clock import Clock
+from .log import EventLog
+from .reading import Options, assemble
+from .scan import Scanned, Scanner, connect, literal
+from .shelf import Shelf
+
+_FACTS, _OTHERS = "facts.zip", "columns.parquet"
+_COLUMN_MEMORY = 2 * 10**9
+
+
+class FileLog(EventLog):
+    """An `EventLog` made by `EventLog.from_files`.
+
+    Its events are labelled by their row in the files, counted from 0 across all of them.
+    """
+
+    def __init__(
+        self, scanned: Scanned, others: Callable[[str], pd.Series], options: Options, folder: Path | None
+    ) -> None:
+        facts, events = scanned.facts, (scanned.ticks, scanned.senders, scanned.receivers)
+        self._scanned, self._others, self._options, self._dropped = scanned, others, options, facts["dropped"]
+        self._frame = pd.DataFrame(index=pd.RangeIndex(facts["n_rows"]))
+        n_pairs = len(scanned.ticks) - len(scanned.rows)
+        self._rows = _Rows(scanned.rows, n_pairs)  # type: ignore[assignment]
+        history = self._history = assemble(scanned.clock, scanned.ids, *events, options, Shelf())
+        history.origin, history.whole_from = scanned.ticks.dtype.type(facts["origin"]), facts["whole_from"]
+        history.repeats = scanned.repeats if n_pairs else None
+        history.event_names, history.event_column = facts["names"], _Columns(scanned, others, options)
+        if folder is not None:
+            history.events.shelf = Shelf(self._home(folder))
+
+        def in_given_order() -> tuple[np.ndarray]:
+            return ((n_pairs + np.lexsort((scanned.rows, scanned.ticks[n_pairs:]))).astype(np.int32),)
+
+        (self._selected,) = Shelf(folder).get("selected", in_given_order)
+
+    def _home(self, folder: Path) -> Path:
+        """Find the folder of the index. Tables of nodes may renumber them, and each numbering has its own."""
+        history = self._history
+        if history.is_sender is None and history.ids.equals(self._scanned.ids):
+            return folder
+        digest = hashlib.sha256(pd.util.hash_array(history.ids.to_numpy(), categorize=False))
+        digest.update(b"" if history.is_sender is None else history.is_sender.tobytes())
+        home = folder / f"nodes-{digest.hexdigest()[:24]}"
+        home.mkdir(exist_ok=True)
+        return home
+
+    @classmethod
+    def _read(cls, paths: Any, options: Options, start: Any, index: Any, memory_limit: Any) -> Self:
+        files, memory_limit = _expand(paths), parse_bytes(memory_limit)
+        signature = _signature(files, options, start)
+        if index is None:
+            with connect(memory_limit) as database:
+                scanner = Scanner(database, files, options)
+                scanned = scanner.scan(start)
+                others = scanner.other_columns().df() if scanner.others else pd.DataFrame()
+            return cls(scanned, others.__getitem__, options, None)
+        folder = Path(index).expanduser().resolve() / signature
+        if not folder.exists():
+            partial = folder.with_name(f"{uuid.uuid4().hex}.partial")
+            try:
+                partial.mkdir(parents=True)
+                _write(partial, files, options, start, memory_limit)
+                if signature != _signature(files, options, start):
+                    raise ValueError(
+                        "The files changed while they were read. Read them once they are complete."
+                    )
+                if not folder.exists():  # another process may have been quicker
+                    partial.rename(folder)
+            finally:
+                shutil.rmtree(partial, ignore_errors=True)
+        return cls(_reopen(folder), _Stored(folder / _OTHERS), options, folder)
+
+    def _listed(self, positions: np.ndarray) -> pd.DataFrame:
+        columns = _Columns(self._scanned, self._others, self._options)
+        listed = {name: columns.at(name, positions) for name in self._history.event_names}
+        return pd.DataFrame(listed).set_axis(self._labels(positions))
+
+    def _labels(self, positions: np.ndarray) -> pd.Index:
+        return pd.Index(self._rows[positions])
+
+    def _state(self) -> dict[str, Any]:
+        scanned, options = self._scanned, self._options
+        named = (options.sender, options.receiver, options.time)
+        others = [f"c{number}" for number, name in enumerate(scanned.facts["names"]) if name not in named]
+        return {
+            "scanned": vars(scanned) | {"clock": _blank_times(scanned.clock)},
+            "others": pd.DataFrame({key: self._others(key) for key in others}),
+            "options": {field.name: getattr(options, field.name) for field in dataclasses.fields(Options)},
+            "selected": self._selected,
+        }
+
+    @classmethod
+    def _from_state(cls, state: dict[str, Any]) -> Self:
+        scanned = Scanned(**state["scanned"] | {"clock": Clock.of(state["scanned"]["clock"])})
+        log = cls(scanned, state["others"].__getitem__, Options(**state["options"]), None)
+        return log._narrowed(state["selected"])
+
+
+@dataclass(frozen=True)
+class _Rows:
+    """The row in the files of each position in the history, from the first that is no aggregate."""
+
+    rows: np.ndarray
+    first: int
+
+    def __getitem__(self, positions: np.ndarray) -> np.ndarray:
+        return self.rows[positions - self.first]
+
+
+@dataclass(frozen=True)
+class _Columns:
+    """The columns of the events, made when they are asked for."""
+
+    scanned: Scanned
+    others: Callable[[str], pd.Series]
+    options: Options
+
+    def at(self, name: Any, positions: Any) -> pd.Series:
+        scanned, options = self.scanned, self.options
+        if name == options.time:
+            return pd.Series(scanned.clock.times(scanned.ticks[positions]), name=name)
+        if name in (options.sender, options.receiver):
+            nodes = scanned.senders if name == options.sender else scanned.receivers
+            return pd.Series(scanned.ids[nodes[positions]].infer_objects(), name=name)
+        # No formula reads an aggregate's value, so any will do, and a real one keeps the dtype.
+        rows = np.maximum(positions - (len(scanned.ticks) - len(scanned.rows)), 0)
+        return pd.Series(self.others(f"c{scanned.facts['names'].index(name)}").array.take(rows), name=name)
+
+    def __call__(self, name: Any) -> pd.Series:
+        return self.at(name, np.arange(len(self.scanned.ticks), dtype=np.int32))
+
+
+@dataclass(frozen=True)
+class _Stored:
+    """Reads a column that the index holds."""
+
+    path: Path
+
+    def __call__(self, key: str) -> pd.Series:
+        with connect(_COLUMN_MEMORY) as database:
+            return database.read_parquet(literal(self.path), hive_partitioning=False).select(key).df()[key]
+
+
+@dataclass(frozen=True)
+class _IndexFacts(Savable):
+    """What an index holds beside its arrays."""
+
+    clock: pd.Series
+    ids: pd.Index | None
+    facts: dict[str, Any]
+
+    def _state(self) -> dict[str, Any]:
+        return vars(self)
+
+
+def _blank_times(clock: Clock) -> pd.Series:
+    """Make an empty column of the clock's times, which a file can hold and `Clock.of` turns back."""
+    return pd.Series(clock.times(np.empty(0, float if clock.kind == "float" else np.int64)))
+
+
+def _write(folder: Path, files: list[Path], options: Options, start: Any, memory_limit: int) -> None:
+    with connect(memory_limit, folder) as database:
+        scanner = Scanner(database, files, options)
+        scanned = scanner.scan(start)
+        if scanner.others:
+            scanner.other_columns().write_parquet(str(folder / _OTHERS))
+    shelf, are_numbers = Shelf(folder), scanned.ids.dtype.kind in "iuf"
+    shelf.get("events: rows", lambda: (scanned.ticks, scanned.senders, scanned.receivers))
+    shelf.get("origins", lambda: (scanned.repeats, scanned.rows, *[scanned.ids.to_numpy()] * are_numbers))
+    _IndexFacts(_blank_times(scanned.clock), None if are_numbers else scanned.ids, scanned.facts).save(
+        folder / _FACTS
+    )
+
+
+def _reopen(folder: Path) -> Scanned:
+    def lost() -> Any:
+        raise FileNotFoundError
+
+    try:
+        shelf, saved = Shelf(folder), load(folder / _FACTS)
+        ticks, senders, receivers = shelf.get("events: rows", lost)
+        repeats, rows, *numbers = shelf.get("origins", lost)
+        ids = pd.Index(numbers[0], copy=False) if saved.ids is None else saved.ids
+    except (FileNotFoundError, EOFError, IndexError, ValueError) as error:
+        raise ValueError(
+            f"The index in {folder} is damaged. Delete that folder to build it again."
+        ) from error
+    return Scanned(Clock.of(saved.clock), ids, ticks, senders, receivers, repeats, rows, saved.facts)
+
+
+def _expand(paths: Any) -> list[Path]:
+    """List the files behind paths, folders and patterns, in the order given and else by name."""
+    given = [paths] if isinstance(paths, str | os.PathLike) else paths
+    is_paths = isinstance(given, Sequence | map | filter) or hasattr(given, "__next__")
+    given = list(given) if is_paths else []
+    if not given or not all(isinstance(one, str | os.PathLike) for one in given):
+        raise ValueError("paths must be a path, a pattern such as 'events/*.parquet', or a list of them.")
+    files = []
+    for path in (Path(one).expanduser() for one in given):
+        if path.is_dir():
+            found = [one for one in path.iterdir() if not one.name.startswith((".", "_"))]
+        else:
+            found = [path] if path.exists() else list(map(Path, glob.glob(str(path), recursive=True)))
+        if not (found := sorted(one for one in found if one.is_file())):
+            raise ValueError(f"No file on this machine matches {str(path)!r}.")
+        files += [one.resolve() for one in found]
+    return list(dict.fromkeys(files))
+
+
+def _signature(files: list[Path], options: Options, start: Any) -> str:
+    """Name the index by everything that decides its rows, so that it is never taken for another."""
+    stats = [(str(file), (s := file.stat()).st_size, s.st_mtime_ns, s.st_ctime_ns) for file in files]
+    reading = options.sender, options.receiver, options.time, options.bipartite, options.time_format
+    return hashlib.sha256(repr((__version__, stats, reading, options.missing, start)).encode()).hexdigest()[
+        :24
+    ]
