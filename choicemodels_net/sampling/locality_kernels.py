@@ -70,7 +70,8 @@ def draw_by_locality(
     senders, chosen, ticks, now, n_open = choices
     cursor, stop, due, need = work[0], work[1], work[2], work[3]
     state = seeds[:1].copy()
-    owner, first_friend, n_friends, n_near, n_base, base_now = np.int64(-1), *(np.int64(0),) * 5
+    owner = np.int64(-1)
+    first_friend = n_friends = n_near = n_base = base_now = np.int64(0)
     for choice in range(len(senders) + 1):
         is_done = choice == len(senders)
         if len(ptr):
