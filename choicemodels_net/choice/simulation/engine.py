@@ -1,0 +1,132 @@
+"""Filling in the receivers of a schedule: by the compiled loop where it can, else through the design matrix."""
+
+import dataclasses
+import time
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from ...base.random import stream
+from ...base.threads import progress
+from ...events.namespace import LogNamespace
+from ..mode import BoundMode, keys_of
+from . import loop
+from .program import compile_modes
+from .state import Layout, Schedule
+from .state_kernels import State, advance, read, release
+
+_STEP_SECONDS = 0.1  # between chances for Ctrl-C
+
+
+class Simulator:
+    """Draws from the exact choice probabilities of some modes, bound to the `namespace` of a log."""
+
+    def __init__(
+        self,
+        namespace: LogNamespace,
+        modes: Sequence[BoundMode],
+        params: Sequence[np.ndarray],
+        shares: np.ndarray,
+        schedule: Schedule,
+    ) -> None:
+        self.modes, self.params, self.shares, self.schedule = modes, params, shares, schedule
+        self.history = namespace.history
+        keys = keys_of([one for mode in modes for one in (*mode.utility_expressions, mode.where)])
+        self.layout = Layout(namespace, keys)
+        self.slots = self.layout.slots(schedule)
+        self.program = compile_modes(self.layout, schedule, modes, params, shares)
+
+    def draw(self, seed: int) -> np.ndarray:
+        """Return the receivers of all events."""
+        run, done = Run(self, seed, self.schedule.modes), 0
+        with progress("Simulating", len(self.schedule.ticks), "event") as bar:
+            while not run.is_complete:
+                run.step()
+                bar.update(run.event - done)
+                done = run.event
+        return run.state.receivers
+
+
+class Run:
+    """One simulation, made in short steps. Its events do not depend on where those end."""
+
+    def __init__(self, simulator: Simulator, seed: int, modes: np.ndarray | None) -> None:
+        self._simulator, self._generator = simulator, np.random.default_rng(seed)
+        self._schedule = dataclasses.replace(simulator.schedule, modes=modes)
+        self._program = simulator.program
+        if self._program is not None and modes is not None:
+            self._program = self._program._replace(modes=modes.astype(np.int64))
+        self.state: State = simulator.layout.empty_state(self._schedule)
+        self.event, self._stride = 0, 16
+        n_nodes, n_modes = simulator.history.n_nodes, len(simulator.modes)
+        trees = np.full((n_modes, 2 << (n_nodes - 1).bit_length()), -np.inf)
+        rooms = np.empty(n_nodes), np.empty(n_nodes), np.empty(n_modes)
+        self._work = loop.Work(trees, np.arange(n_nodes, dtype=np.int32), *rooms, stream(seed))
+
+    @property
+    def is_complete(self) -> bool:
+        return self.event == len(self.state.receivers)
+
+    def step(self) -> "Run":
+        """Go on for a moment."""
+        slots, state, started = self._simulator.slots, self.state, time.perf_counter()
+        while not self.is_complete and time.perf_counter() - started < _STEP_SECONDS:
+            # Given events are quick, so a stride learned on them must not run on into those to be drawn.
+            ahead = state.receivers[self.event : self.event + self._stride]
+            if ahead[0] >= 0:
+                ahead = state.receivers[self.event : self.event + 100_000] >= 0
+                self.event += len(ahead) if ahead.all() else int(ahead.argmin())
+                advance(slots, state, self.event - 1)
+            elif self._program is None:
+                state.receivers[self.event] = self._draw_one()
+                self.event += 1
+            else:
+                end, before = self.event + len(ahead), time.perf_counter()
+                self.event = loop.run(self._program, slots, state, self._work, self.event, end)
+                is_quick = time.perf_counter() - before < _STEP_SECONDS / 2
+                self._stride = min(2 * self._stride, 4096) if is_quick else max(self._stride // 2, 1)
+                if self.event < end:  # the general path will draw it, or say what is wrong
+                    self._program = None
+        return self
+
+    def _modes_in_turn(self) -> Iterator[int]:
+        """Draw modes without replacement, which renormalises the shares over those that offer something."""
+        if self._schedule.modes is not None:
+            yield self._schedule.modes[self.event]
+            return
+        shares = np.array(self._simulator.shares)
+        while shares.any():
+            mode = _pick(shares, self._generator)
+            shares[mode] = 0
+            yield mode
+
+    def _draw_one(self) -> int:
+        simulator, choice = self._simulator, self._schedule.choice(self.event)
+        advance(simulator.slots, self.state, self.event)
+        release(simulator.slots, self.state)
+        read(simulator.slots, self.state, self.event)
+        nodes, available = self._work.everyone, simulator.history.candidates("receiver")
+        is_candidate = nodes != choice.senders[0]
+        if available is not None:
+            is_candidate &= available.holds(nodes, choice.ticks[0])
+        candidates = simulator.layout.columns(self.state, choice, nodes[is_candidate])
+        for number in self._modes_in_turn() if len(candidates) else ():
+            mode, columns = simulator.modes[number], candidates
+            if mode.where is not None:
+                columns = columns.take(np.flatnonzero(mode.where.truth(columns)))
+            if len(columns):
+                utility = mode.matrix(columns).utilities(simulator.params[number])
+                assert columns.query is not None
+                release(simulator.slots, self.state)
+                return columns.query.nodes[_pick(np.exp(utility - utility.max()), self._generator)]
+        history = simulator.history
+        raise ValueError(
+            f"At time {history.clock.times(choice.ticks)[0]} no mode offers the sender "
+            f"{history.ids[choice.senders].tolist()[0]!r} an alternative. Add a mode for the remaining "
+            "alternatives, or start from more events."
+        )
+
+
+def _pick(weights: np.ndarray, generator: np.random.Generator) -> int:
+    sums = np.cumsum(weights)
+    return int(np.searchsorted(sums, generator.random() * sums[-1], side="right"))
