@@ -14,7 +14,7 @@ from .component import METASTABLE, Component, DegeneracyError, Fit, degenerate
 from .diagnostics import effective_size
 from .exact import climb_without_decays, hold_at_limits
 from .parameters import Penalty, free_inverse
-from .sampler import PILOT, SLOWEST, Run, Sampler
+from .sampler import PILOT, SLOWEST, Run, Sampler, Watch
 from .table import Table
 
 # By default a fit is worth this many independent networks: the more, unless it takes too many proposals.
@@ -71,14 +71,14 @@ class Search:
         at.information[self.parameters.decays, self.parameters.decays] += 1e-3  # none if the coefficient is 0
         return at
 
-    def _watch(self, theta: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
-        """Follow the scores, and what each draw would do to each estimate, which shows slow contrasts."""
+    def _watch(self, theta: np.ndarray) -> Watch:
+        """Follow what each draw would do to each estimate, and the scores."""
         jacobian = self.parameters.jacobian(theta)
 
-        def series(draws: np.ndarray) -> np.ndarray:
+        def series(draws: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
             at = self.penalty.added_to(self._quadratic(theta, draws.reshape(-1, draws.shape[2])), theta)
             influence = np.nan_to_num(free_inverse(at.information, self.free))
-            return draws @ np.hstack([jacobian[:, self.free], jacobian @ influence[:, self.free]])
+            return draws @ (jacobian @ influence[:, self.free]), draws @ jacobian[:, self.free]
 
         return series
 

@@ -6,11 +6,11 @@ from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
-from threadpoolctl import threadpool_limits
 
 from ...base.errors import SeparationWarning, listing, unknown_name, warn
 from ...base.random import Seed, resolve_seed
 from ...base.saving import Savable
+from ...base.store import single_threaded_blas
 from ...base.threads import thread_count
 from .bayes import fit_posterior
 from .component import Component, Fit
@@ -174,7 +174,7 @@ class Model(Savable):
         self._check_request(method, {name: value for name, value in options.items() if value is not None})
         seed, n_jobs = resolve_seed(seed), thread_count(n_jobs)
         cov_type = cov_type or self._default_cov_type
-        with threadpool_limits(1):  # the matrices are small, and the threads are ours
+        with single_threaded_blas():
             tables = [Table(component.pieces, n_jobs).store() for component in self._components]
             fits = []
             for component, table, offsets in zip(

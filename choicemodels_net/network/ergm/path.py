@@ -1,13 +1,11 @@
 """The log-likelihood, integrated along the line from the independent model, whose own is exact."""
 
-from collections.abc import Callable
-
 import numpy as np
 
 from .chain import Runaway
 from .component import Component, Fit, degenerate
 from .diagnostics import effective_size
-from .sampler import Run, Sampler
+from .sampler import Run, Sampler, Watch
 
 _POINTS = 12
 _PILOT = 32
@@ -37,11 +35,14 @@ def log_likelihood(
     def slope(statistics: np.ndarray) -> np.ndarray:
         return -(statistics @ line)[..., None]
 
+    def watch(statistics: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return slope(statistics), statistics[..., :0]
+
     with Sampler(component.pieces, fit.density, seed, n_jobs) as sampler:
         runs: list[Run] = []
         for place in places:
             runs.append(Run(sampler, start + place * line, runs[-1] if runs else None))
-            _extend(runs[-1], _PILOT, slope)
+            _extend(runs[-1], _PILOT, watch)
         spreads = weights * [slope(run.statistics).std() for run in runs]
         costs = np.array([run.tau * sampler.sweep for run in runs])
         difficulty = spreads @ np.sqrt(costs)
@@ -50,13 +51,13 @@ def log_likelihood(
         else:
             steps = (difficulty / error) ** 2
         for run, share in zip(runs, spreads / np.sqrt(costs) / max(difficulty, 1e-300), strict=True):
-            _extend(run, steps * share, slope)
+            _extend(run, steps * share, watch)
     slopes = [slope(run.draws[..., :-1]) for run in runs]
     variance = weights**2 @ [draws.var() / effective_size(draws)[0] for draws in slopes]
     return fit.anchor_llf + float(weights @ [draws.mean() for draws in slopes]), float(np.sqrt(variance))
 
 
-def _extend(run: Run, goal: float, watch: Callable[[np.ndarray], np.ndarray]) -> None:
+def _extend(run: Run, goal: float, watch: Watch) -> None:
     try:
         if run.extend(goal, watch):
             return

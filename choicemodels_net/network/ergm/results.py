@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 import pandas as pd
 from scipy import linalg
-from threadpoolctl import threadpool_limits
 
 from ...base.errors import listing
 from ...base.results import Results
+from ...base.store import single_threaded_blas
 from ..results import NetworkResults
 from .component import Component, Fit
 from .diagnostics import effective_size, r_hat
@@ -109,7 +109,7 @@ class ERGMResults(NetworkResults):
         if mc_error is not None and not 0 < mc_error < np.inf:
             raise ValueError("mc_error must be a positive number.")
         wanted = [k for k, fit in enumerate(self._fits) if fit.llf is None or (fit.llf_error and mc_error)]
-        with threadpool_limits(1):
+        with single_threaded_blas():
             for k in wanted:
                 part, fit = self._parts[k]
                 share = None if mc_error is None else mc_error / np.sqrt(len(wanted))

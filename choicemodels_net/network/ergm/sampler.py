@@ -17,8 +17,11 @@ PILOT = 48
 STEPS_PER_BLOCK = 2**19
 # A chain that needs more sweeps than this for an independent draw is taken not to mix.
 SLOWEST = 1500
-_DRAWS_PER_TAU = 3
+_DRAWS_PER_TAU = 5
+_BURN_TAUS = 5
 _THREADED_STEPS = 2**15
+
+Watch = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
 
 
 def derived_seed(seed: int, *position: int) -> int:
@@ -133,38 +136,47 @@ class Run:
                 sampler.bar.update(steps)
         return out.sum(axis=1)
 
-    def extend(self, goal: float, watch: Callable[[np.ndarray], np.ndarray] | None = None) -> bool:
-        """Sample until every series that `watch` makes of the statistics is worth `goal` independent draws.
+    def extend(self, goal: float, watch: Watch | None = None) -> bool:
+        """Sample until the draws are worth `goal` independent ones. False means that they mix too slowly for that.
 
-        False means that the chains mix too slowly to get there.
+        `watch` turns the statistics into the series whose means are wanted, and others that must merely have
+        mixed, as the number of ties must. By default, all statistics are wanted.
         """
         while self.ess < goal:
-            have = self._record.shape[1]
-            per_tau = self.tau / self._spacing
-            need = goal * per_tau / len(self.chains)
-            need = 1.08 * (need + min(need / 3, 6 * per_tau))
-            more = int(np.clip(need - have, max(have // 8, 8), 3 * have if have else max(need, 32)))
+            have, per_tau = self._record.shape[1], self.tau / self._spacing
+            need = goal * (self._cost / self._spacing if have else per_tau) / len(self.chains)
+            need = 1.05 * (need + min(need / 3, _BURN_TAUS * per_tau))
+            more = int(
+                np.clip(need - have, max(have // 10, 8), 3 * have if have else max(min(need, 400), 32))
+            )
             self._record = np.concatenate([self._record, self.advance(more, self._spacing)], axis=1)
-            self._assess(watch)
+            self._assess(watch or (lambda statistics: (statistics, statistics[..., :0])))
             if self.tau > max(SLOWEST, 1e5 / self.sampler.sweep):
                 return False
         return True
 
-    def _assess(self, watch: Callable[[np.ndarray], np.ndarray] | None) -> None:
-        def slowest(draws: np.ndarray) -> float:
-            series = (
-                draws if watch is None else np.concatenate([watch(draws[..., :-1]), draws[..., -1:]], axis=2)
-            )
-            return float(autocorrelation_time(series).max())
+    def _assess(self, watch: Watch) -> None:
+        def times(draws: np.ndarray) -> tuple[float, float]:
+            wanted, others = watch(draws[..., :-1])
+            taus = autocorrelation_time(np.concatenate([wanted, others, draws[..., -1:]], axis=2))
+            return taus[: wanted.shape[2]].max(initial=1), taus.max()
 
         length = self._record.shape[1]
-        tau = slowest(self._record[:, length // 4 :])
-        burn = min(length // 4, int(6 * tau) + 1)
+        tau, slowest = times(self._record[:, length // 4 :])
+        burn = min(length // 4, int(_BURN_TAUS * slowest) + 1)
         self.draws = self._record[:, burn:]
-        tau = tau if burn == length // 4 else slowest(self.draws)
-        self.tau, self.ess = tau * self._spacing, len(self.chains) * (length - burn) / tau
-        while tau > 4 * _DRAWS_PER_TAU and self._record.shape[1] >= 128:
-            self._record, self._spacing, tau = self._record[:, ::-2][:, ::-1], 2 * self._spacing, tau / 2
+        if burn < length // 4:
+            tau, slowest = times(self.draws)
+        total = len(self.chains) * (length - burn)
+        # A short run must be long for the slowest series too, or it could not tell how slow that is.
+        self.ess = min(total / tau, max(total / slowest, 3 * (total / slowest - PILOT)))
+        self.tau, self._cost = slowest * self._spacing, total / self.ess * self._spacing
+        while slowest > 6 * _DRAWS_PER_TAU and self._record.shape[1] >= 128:
+            self._record, self._spacing, slowest = (
+                self._record[:, ::-2][:, ::-1],
+                2 * self._spacing,
+                slowest / 2,
+            )
 
     def states(self, n: int, sweeps: float, etas: np.ndarray | None = None) -> Iterator[list[np.ndarray]]:
         """Yield the free ties of every piece in `n` states, taking turns among the chains, `sweeps` apart.

@@ -1,0 +1,175 @@
+"""Time ERGM and TERGM against ergmx and R, and on large networks.
+
+    python benchmarks/ergm.py [lazega faux_mesa_high faux_magnolia_high waves mle mple blocks]
+
+The first three read CHOICEMODELS_NET_DATA. They and `waves` run every tool on one core, and need ergmx (PyPI)
+and an R with ergm and tergm, whose Rscript the variable RSCRIPT may name.
+"""
+
+import os
+import subprocess
+import sys
+import tempfile
+import warnings
+from pathlib import Path
+
+import networkx as nx
+import numpy as np
+import pandas as pd
+from measure import Measurement, measure, print_table
+from network_data import planted_blocks
+
+import choicemodels_net as cmn
+
+SEEDS = (1, 2, 3)
+FORMULAS = {
+    "lazega": "edges + nodecov('Years') + nodematch('Practice') + nodematch('Gender') + nodematch('Office')"
+    " + gwesp(0.5, fixed=TRUE)",
+    "faux_mesa_high": "edges + nodefactor('Sex') + nodematch('Grade') + nodematch('Race') + gwesp(0.5, fixed=TRUE)",
+    "faux_magnolia_high": "edges + gwesp(0.25, fixed=TRUE) + nodematch('Grade') + nodematch('Race') + nodematch('Sex')",
+    "waves": "Form(~edges + nodematch('group') + mutual + gwesp(0.25, fixed=TRUE))"
+    " + Persist(~edges + mutual + gwesp(0.25, fixed=TRUE))",
+}
+CLUSTERED = "edges + nodematch('group') + gwesp(0.25, fixed=TRUE)"
+
+
+def no_ties(n, directed=False, groups=10):
+    nodes = pd.DataFrame(
+        {"node": np.arange(1, n + 1), "group": np.random.default_rng(0).integers(groups, size=n)}
+    )
+    return cmn.Network(pd.DataFrame({"source": [], "target": []}), nodes, directed)
+
+
+def networks_of(job):
+    if job != "waves":
+        folder = Path(os.environ["CHOICEMODELS_NET_DATA"]) / "networks"
+        return [cmn.Network(*(pd.read_csv(folder / f"{job}.{part}.csv") for part in ("edges", "nodes")))]
+    waves = cmn.ERGM(CLUSTERED + " + mutual", no_ties(300, True)).simulate([-5.8, 2, 0.6, 2], seed=0)
+    for seed in range(2):
+        model = cmn.TERGM(FORMULAS[job], [waves[-1]] * 2)
+        waves += model.simulate([-6.6, 2, 2, 0.6, 0, 1, 0.4], seed=seed)[0]
+    return waves
+
+
+def compile_kernels():
+    cmn.ERGM("edges + gwesp(0.1, fixed=TRUE)", nx.florentine_families_graph()).fit(seed=0)
+
+
+def prepare_ours(formula, networks, seed, llf_error):
+    compile_kernels()
+
+    def job():
+        model = cmn.TERGM(formula, networks) if len(networks) > 1 else cmn.ERGM(formula, networks[0])
+        results = model.fit(seed=seed)
+        return (
+            results.compute_llf(llf_error),
+            results.llf_mc_error,
+            results.params.to_numpy(),
+            results.bse.to_numpy(),
+        )
+
+    return job
+
+
+def prepare_ergmx(formula, networks, seed):
+    import ergmx
+
+    warnings.simplefilter("ignore")
+    graphs = [network.to_networkx() for network in networks]
+
+    def job():
+        fit = (
+            ergmx.tergm(graphs, formula, seed=seed)
+            if len(graphs) > 1
+            else ergmx.ergm(graphs[0], formula, seed=seed)
+        )
+        return fit.loglik, fit.loglik_se, np.asarray(fit.params)
+
+    return job
+
+
+def measure_r(formula, networks, seed):
+    with tempfile.TemporaryDirectory() as folder:
+        prefixes = [f"{folder}/{t}" for t in range(len(networks))]
+        for prefix, network in zip(prefixes, networks, strict=True):
+            network.edges.to_csv(f"{prefix}.edges.csv", index=False)
+            network.nodes.to_csv(f"{prefix}.nodes.csv")
+        script = [os.environ.get("RSCRIPT", "Rscript"), str(Path(__file__).with_suffix(".R"))]
+        arguments = [formula, str(networks[0].directed).upper(), str(seed), *prefixes]
+        output = subprocess.run(script + arguments, capture_output=True, text=True, check=True).stdout
+    seconds, peak, llf, error, *params = map(float, output.splitlines()[-1].split())
+    return Measurement(seconds, peak, (llf, error, np.array(params)))
+
+
+def against_peers(job):
+    """Run the peers at their defaults, and ask of our log-likelihood the smaller of their errors."""
+    formula, networks, cores = FORMULAS[job], networks_of(job), os.sched_getaffinity(0)
+    os.sched_setaffinity(0, {min(cores)})
+    runs = {
+        "ergmx": [measure(prepare_ergmx, formula, networks, seed) for seed in SEEDS],
+        "R": [measure_r(formula, networks, seed) for seed in SEEDS],
+    }
+    llf_error = min(np.mean([run.value[1] for run in own]) for own in runs.values())
+    runs["ours"] = [measure(prepare_ours, formula, networks, seed, llf_error) for seed in SEEDS]
+    os.sched_setaffinity(0, cores)
+    seconds = {tool: np.mean([run.seconds for run in own]) for tool, own in runs.items()}
+    for tool, own in runs.items():
+        llf, error, params = (np.array([run.value[k] for run in own]) for k in range(3))
+        spread = np.sqrt(np.mean(params.var(axis=0, ddof=1) / runs["ours"][0].value[3] ** 2))
+        yield [
+            job, tool, f"{seconds[tool]:.1f}", f"{seconds[tool] / seconds['ours']:.1f}", f"{spread:.3f}",
+            f"{llf.mean():.2f}", f"{error.mean():.2f}", f"{max(run.peak_mb for run in own):.0f}",
+        ]  # fmt: skip
+
+
+def prepare_large(network, method, labels):
+    compile_kernels()
+
+    def job():
+        formula = CLUSTERED if labels is None else "edges + gwesp(0.25, fixed=TRUE)"
+        results = cmn.ERGM(formula, network, blocks=labels).fit(method, seed=1)
+        return results.params, results.bse, results.notes
+
+    return job
+
+
+def large(job):
+    """Fit simulated networks on all cores, and give the largest miss in standard errors."""
+    for n in (100_000, 1_000_000) if job == "mple" else (10_000, 100_000):
+        if job == "blocks":
+            network = planted_blocks(n, 20)[0]
+            labels = cmn.BlockModel(network, 20).fit().labels
+            # Ties are independent here, so the true gwesp coefficient is 0.
+            truth = np.array([np.log((10 * 20 + 5) / (n - 205)), 0, np.log(5 / (n - 5))])
+        else:
+            labels, truth = None, np.array([np.log(1.2 / n), 2, np.log(n) / 3 - 0.9])
+            network = cmn.ERGM(CLUSTERED, no_ties(n)).simulate(truth, seed=n, sweeps=130)[0]
+        run = measure(prepare_large, network, "mple" if job == "mple" else "mle", labels)
+        params, bse, notes = run.value
+        print(params.to_numpy(), truth, bse.to_numpy(), *notes, file=sys.stderr)
+        yield [
+            job,
+            f"{n:,}",
+            f"{network.n_edges:,}",
+            f"{run.seconds:.1f}",
+            f"{run.peak_mb:.0f}",
+            f"{np.abs((params - truth) / bse).max():.1f}",
+        ]
+
+
+if __name__ == "__main__":
+    jobs = sys.argv[1:] or [*FORMULAS, "mle", "mple", "blocks"]
+    if compared := [row for job in jobs if job in FORMULAS for row in against_peers(job)]:
+        header = [
+            "Data",
+            "Tool",
+            "Seconds",
+            "Times ours",
+            "Spread of estimates",
+            "Log-likelihood",
+            "Its error",
+            "MB",
+        ]
+        print_table(header, compared)
+    if rows := [row for job in jobs if job not in FORMULAS for row in large(job)]:
+        print_table(["Job", "Nodes", "Edges", "Seconds", "MB", "Largest miss"], rows)
