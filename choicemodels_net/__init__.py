@@ -21,6 +21,7 @@ _HOMES = {
     "Importance": "sampling.designs",
     "Adaptive": "sampling.designs",
     "Presampled": "sampling.designs",
+    "summary_table": "base.comparison",
     "load": "base.saving",
     "SeparationWarning": "base.errors",
     "Network": "network.network",
@@ -38,6 +39,7 @@ _HOMES = {
 __all__ = sorted(_HOMES)
 
 if TYPE_CHECKING:
+    from .base.comparison import summary_table as summary_table
     from .base.errors import SeparationWarning as SeparationWarning
     from .base.saving import load as load
     from .choice.conditional import ConditionalLogit as ConditionalLogit

@@ -1,6 +1,5 @@
 """Filling in the receivers of a schedule: by the compiled loop where it can, else through the design matrix."""
 
-import dataclasses
 import time
 from collections.abc import Iterator, Sequence
 
@@ -36,9 +35,9 @@ class Simulator:
         self.slots = self.layout.slots(schedule)
         self.program = compile_modes(self.layout, schedule, modes, params, shares)
 
-    def draw(self, seed: int) -> np.ndarray:
-        """Return the receivers of all events."""
-        run, done = Run(self, seed, self.schedule.modes), 0
+    def draw(self, seed: int, modes: np.ndarray | None = None) -> np.ndarray:
+        """Return the receivers of all events. With `modes`, each event's mode is given instead of drawn."""
+        run, done = Run(self, seed, modes), 0
         with progress("Simulating", len(self.schedule.ticks), "event") as bar:
             while not run.is_complete:
                 run.step()
@@ -52,7 +51,7 @@ class Run:
 
     def __init__(self, simulator: Simulator, seed: int, modes: np.ndarray | None) -> None:
         self._simulator, self._generator = simulator, np.random.default_rng(seed)
-        self._schedule = dataclasses.replace(simulator.schedule, modes=modes)
+        self._schedule, self._modes = simulator.schedule, modes
         self._program = simulator.program
         if self._program is not None and modes is not None:
             self._program = self._program._replace(modes=modes.astype(np.int64))
@@ -91,8 +90,8 @@ class Run:
 
     def _modes_in_turn(self) -> Iterator[int]:
         """Draw modes without replacement, which renormalises the shares over those that offer something."""
-        if self._schedule.modes is not None:
-            yield self._schedule.modes[self.event]
+        if self._modes is not None:
+            yield self._modes[self.event]
             return
         shares = np.array(self._simulator.shares)
         while shares.any():

@@ -6,6 +6,7 @@ import numpy as np
 
 from ...base.jit import helper, kernel
 from ...base.random import uniform
+from ...base.simd import exp_nonpositive, log_or_zero
 from .state_kernels import TOUCHED, Slots, State, advance, read, release
 
 TABLE, ITSELF, LOG, LOG1P, HAS = range(5)  # how a slot's value is read
@@ -50,7 +51,9 @@ def _utilities(program: Program, mode: int, values: np.ndarray, nodes: np.ndarra
     for number in range(program.starts[mode], program.starts[mode + 1]):
         step, scale = program.steps[number], program.scales[number]
         own, way, table, action = values[step[0]], step[1], program.tables[step[2] : step[3]], step[4]
-        last, value, result = len(table) - 1, np.nan, 0.0
+        last = len(table) - 1
+        if way == LOG:  # of a recency, so all nodes are listed
+            own, way = log_or_zero(own), ITSELF
         for row in range(len(nodes)):
             given = own[np.uint32(nodes[row])]
             if way == TABLE:
@@ -59,9 +62,8 @@ def _utilities(program: Program, mode: int, values: np.ndarray, nodes: np.ndarra
                 result = given
             elif way == HAS:
                 result = 1.0 * (given > 0)
-            elif given != value:  # most strangers share a value, and logs are dear
-                value = given
-                result = np.log1p(given) if way == LOG1P else np.log(given) if given else 0.0
+            else:
+                result = np.log1p(given) if given else 0.0
             if action == THEN_ADD:
                 utility[row] += product[row] * result * scale
                 product[row] = 1
@@ -135,10 +137,10 @@ def _draw(program: Program, state: State, work: Work, event: int, mode: int, is_
         best = max(best, weights[row])
     if best == -np.inf:
         return NOTHING
-    listed = 0.0
     for row in range(len(nodes)):
-        weights[row] = np.exp(weights[row] - best) if weights[row] > -np.inf else 0.0
-        listed += weights[row]
+        weights[row] -= best
+    exp_nonpositive(weights)
+    listed = weights.sum()
     for _ in range(_MOST_REJECTIONS):
         target = uniform(work.random) * (listed + np.exp(strangers - best))
         if target < listed:

@@ -141,7 +141,7 @@ def compile_modes(
         np.array([step[3] for step in writer.steps], float),
         np.concatenate(tables),
         np.array(shares, float),
-        np.full(n_events, -1) if schedule.modes is None else schedule.modes.astype(np.int64),
+        np.full(n_events, -1),
         enter,
         leave,
         available is not None or any(map(layout.drifts, range(len(layout.features)))),

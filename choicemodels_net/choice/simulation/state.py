@@ -21,27 +21,15 @@ _SIDES = ["out", "in", "either", None]
 
 @dataclass(frozen=True)
 class Schedule:
-    """Events in the order of time, some of which lack their receiver.
-
-    Attributes
-    ----------
-    receivers : ndarray
-        -1 for those to be drawn.
-    like : ndarray
-        The event of the history whose other columns each one has.
-    modes : ndarray or None
-        The mode that makes each choice, where that is not drawn anew each time.
-    """
+    """Events in the order of time, with -1 for the receivers to be drawn. The history has their other columns."""
 
     senders: np.ndarray
     receivers: np.ndarray
     ticks: np.ndarray
-    like: np.ndarray
-    modes: np.ndarray | None = None
 
     def choice(self, event: int) -> Choices:
         own = slice(event, event + 1)
-        return Choices(self.like[own], self.senders[own], self.receivers[own], self.ticks[own])
+        return Choices(np.array([event]), self.senders[own], self.receivers[own], self.ticks[own])
 
 
 class Layout:
@@ -89,7 +77,7 @@ class Layout:
             np.array([[_SIDES.index(side) for side in (*one.sides, None, None)[:3]] for one in features]),
             np.array([feature.of_pair for feature in features]),
             np.array([scope.half_life or 0 for scope in scopes], float),
-            np.array([event_weights(scope, history)[schedule.like] for scope in scopes], float),
+            np.array([np.resize(event_weights(scope, history), len(ticks)) for scope in scopes], float),
             outside,
             history.timeline.unit,
             history.timeline.shortest,

@@ -86,9 +86,9 @@ def simulate(
         _aligned(params.get(name, ()), mode.design.names, f"params[{name!r}]" if name else "params", "term")
         for name, mode in zip(modes, bound, strict=True)
     ]
-    stream, like = history.events, np.arange(total)
+    stream = history.events
     schedule = Schedule(
-        stream.senders, np.where(like < n_seed_events, stream.receivers, -1), stream.ticks, like
+        stream.senders, np.where(stream.ticks < n_seed_events, stream.receivers, -1), stream.ticks
     )
     drawn = Simulator(namespace, bound, coefficients, weights, schedule).draw(resolve_seed(generator))
     events["receiver"] = history.ids.to_numpy(np.int64)[drawn]

@@ -1,0 +1,211 @@
+"""Whether the estimates depend on how the alternatives are sampled, which they do not if the model is right."""
+
+import dataclasses
+import warnings
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+from scipy import stats
+from statsmodels.tools.sm_exceptions import ConvergenceWarning
+
+from ..base.errors import SeparationWarning, listing, unknown_name
+from ..base.plotting import axes_for
+from ..base.random import Seed, resolve_seed
+from ..base.store import single_threaded_blas
+from ..base.summary import Summary
+from ..base.threads import progress
+from ..sampling.designs import Adaptive, Exact, Presampled, Stratified, Uniform
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+MOST_PANELS = 12
+
+
+class Stability:
+    """A model's estimates under several sampling designs, against those from all alternatives.
+
+    Attributes
+    ----------
+    stable : bool
+        False if some design moves the estimates more than its noise allows. For a correct model that
+        happens with a chance of at most `alpha`.
+    pvalue : float
+        The smallest of the designs' p-values, times their number.
+    table : DataFrame
+        By ``design``, ``size`` and ``term``: ``coef``, ``std err``, the ``full`` estimate from all
+        alternatives, and the ``shift`` from it in standard errors.
+    tests : DataFrame
+        By ``design`` and ``size``: the likelihood ratio ``statistic`` of the full estimates in that sample,
+        its ``df`` and its ``pvalue``.
+    """
+
+    def __init__(self, table: pd.DataFrame, tests: pd.DataFrame, alpha: float, notes: list[str]) -> None:
+        self.table, self.tests, self.alpha, self.notes = table, tests, alpha, notes
+        self.pvalue = min(1.0, float(tests["pvalue"].min()) * len(tests))
+        self.stable = self.pvalue >= alpha
+
+    def _most_moved(self) -> list[str]:
+        shifts = self.table["shift"].abs().groupby("term", sort=False).max()
+        return shifts.sort_values(ascending=False, kind="stable").index.tolist()
+
+    def _verdict(self) -> str:
+        if self.stable:
+            return (
+                "The estimates move no more than sampling noise allows. That is what a correct model does, "
+                "though it does not prove this one correct."
+            )
+        return (
+            f"The estimates depend on how the alternatives are sampled, most of all {listing(self._most_moved()[:3])}. "
+            "Those of a correct model do not, so this one lacks a term or mixes modes that choose by different "
+            "rules. Add terms or try DemixedLogit. Until then, report only exact or adaptive fits, as the "
+            "closest description within this model."
+        )
+
+    def summary(self) -> Summary:
+        """Give the verdict in words, and the test and the most shifted term of each design."""
+        rows = {}
+        for (design, size), test in self.tests.iterrows():
+            own = self._of(design, size)
+            term = own["shift"].abs().fillna(-1).idxmax()
+            rows[f"{design}, {size}"] = {
+                "chi2": f"{test['statistic']:,.1f}",
+                "p": f"{test['pvalue']:.3f}",
+                "most shifted": term,
+                **own.loc[term, ["coef", "std err", "full"]],
+            }
+        facts = [("Stable", str(self.stable)), ("Level", f"{self.alpha:g}")]
+        facts += [("Designs", str(len(self.tests))), ("p-value", f"{self.pvalue:.3g}")]
+        frame = pd.DataFrame.from_dict(rows, orient="index").rename_axis("design, size")
+        return Summary("Stability over sampling designs", facts, [frame], [self._verdict(), *self.notes])
+
+    def _of(self, design: str, size: int) -> pd.DataFrame:
+        rows = self.table.reset_index(["design", "size"])
+        return rows[(rows["design"] == design) & (rows["size"] == size)]
+
+    def __repr__(self) -> str:
+        return self.summary().as_text()
+
+    def _repr_html_(self) -> str:
+        return self.summary().as_html()
+
+    def plot(self, terms: str | Sequence[str] | None = None, ax: Any = None) -> "Figure":
+        """Plot estimates with 95% intervals against the sample's size, and the full estimate as a line.
+
+        Parameters
+        ----------
+        terms : str or list of str, optional
+            By default all, or the twelve that move most.
+        ax : Axes or list of Axes, optional
+            Where to draw, one for each term.
+        """
+        table = self.table.reset_index()
+        known = table["term"].unique().tolist()
+        if terms is None:
+            terms = sorted(self._most_moved()[:MOST_PANELS], key=known.index)
+        terms = [terms] if isinstance(terms, str) else list(terms)
+        for term in set(terms) - set(known):
+            raise unknown_name("term", term, known)
+        if ax is None and len(terms) > 3:
+            import matplotlib.pyplot as plt
+
+            n_rows = -(-len(terms) // 4)
+            canvas = plt.figure(figsize=(11, 2.5 * n_rows), layout="constrained")
+            ax = [canvas.add_subplot(n_rows, 4, 1 + place) for place in range(len(terms))]
+        figure, axes = axes_for(ax, len(terms))
+        for term, panel in zip(terms, np.ravel(axes), strict=True):
+            own = table[table["term"] == term].replace([np.inf, -np.inf], np.nan)
+            panel.axhline(
+                own["full"].iloc[0], color="0.3", linestyle="--", linewidth=1, label="all alternatives"
+            )
+            for place, (design, rows) in enumerate(own.groupby("design", sort=False)):
+                margin = stats.norm.isf(0.025) * rows["std err"]
+                panel.errorbar(rows["size"] * 1.04**place, rows["coef"], margin, marker=".", label=design)
+            panel.set(xscale="log", xlabel="Sample size s")
+            panel.set_xticks(sizes := table["size"].unique(), map(str, sizes))
+            panel.set_xticks([], minor=True)
+            panel.set_title(term, fontsize="medium", parse_math=False)
+        np.ravel(axes)[0].set_ylabel("Estimate")
+        np.ravel(axes)[0].legend(frameon=False, fontsize="small")
+        return figure
+
+
+def check_stability(
+    results: Any, sizes: Sequence[int], alpha: float, seed: Seed, n_jobs: int | None
+) -> Stability:
+    model, generator = results.model, np.random.default_rng(seed)
+    designs = _designs(model, sizes)
+    if not 0 < alpha < 1:
+        raise ValueError(f"alpha must lie between 0 and 1, not {alpha!r}.")
+    full, tables, tests, notes = results, {}, {}, []
+    if not all(isinstance(mode.sampling, Exact | Adaptive) for mode in model._modes.distinct):
+        full = _with_design(model, "auto", resolve_seed(generator)).fit(n_jobs=n_jobs)
+    if not full.converged:
+        raise ValueError("The fit to all alternatives did not converge, so there is nothing to compare with.")
+    # The copies of a weighted choice share one sample, so its noise does not average out over them.
+    weights = model._data.weights
+    inflation = max(1.0, weights @ weights / weights.sum())
+    with progress("Refitting", len(designs), "fit") as bar, warnings.catch_warnings():
+        warnings.simplefilter("ignore", SeparationWarning)
+        warnings.simplefilter("ignore", ConvergenceWarning)
+        for (family, size), design in designs.items():
+            bar.update()
+            sampled = _with_design(model, design, resolve_seed(generator))
+            try:
+                fit = sampled.fit(n_jobs=n_jobs)
+            except ValueError as error:
+                notes.append(f"Left out {family}, {size}: {error}")
+                continue
+            if full.is_exact and np.isclose(fit.llf, full.llf, rtol=1e-9, atol=0):
+                notes.append(f"Left out {family}, {size}: the sample holds every alternative.")
+                continue
+            with single_threaded_blas():
+                at_full = sampled._derivatives(sampled._open(0, n_jobs)[0], full._fit.point).llf
+            statistic, df = max(0.0, 2 * (fit.llf - at_full) / inflation), len(fit.params)
+            tests[family, size] = {"statistic": statistic, "df": df, "pvalue": stats.chi2.sf(statistic, df)}
+            table = pd.DataFrame(
+                {"coef": fit.params, "std err": fit.bse, "full": full.params}, fit.params.index
+            )
+            tables[family, size] = table.assign(shift=(table["coef"] - table["full"]) / table["std err"])
+    if not tests:
+        raise ValueError(f"No design could be compared. Give other sizes=. {notes[0]}")
+    table = pd.concat(tables, names=["design", "size", "term"])
+    if np.isinf(table["coef"]).any():
+        notes.append("Some samples separate, so their estimates are infinite. The test allows for that.")
+    if not full.is_exact:
+        notes.append("An adaptive fit stands in for the one to all alternatives.")
+    by_design = pd.DataFrame.from_dict(tests, orient="index").rename_axis(["design", "size"])
+    return Stability(table, by_design, alpha, notes)
+
+
+def _designs(model: Any, sizes: Sequence[int]) -> dict[tuple[str, int], Any]:
+    modes = model._modes.distinct
+    if not model._modes.are_disjoint:
+        raise ValueError(
+            "A mixture whose modes may overlap cannot be sampled. Check model.demix().fit().stability(), or gof()."
+        )
+    if any(isinstance(mode.sampling, Presampled) for mode in modes):
+        raise ValueError("stability() draws its own samples, so it needs the table with all alternatives.")
+    if not model._names:
+        raise ValueError("The model has no coefficients that a sample could move.")
+    sizes = sorted(set(np.atleast_1d(sizes).tolist()))
+    if not sizes:
+        raise ValueError("sizes needs at least one number of rows, as in sizes=[12, 48].")
+    designs: dict[tuple[str, int], Any] = {("uniform", size): Uniform(size) for size in sizes}
+    if model._data.default_strata or all(mode.strata for mode in modes):
+        designs |= {("stratified", size): Stratified(max(2, size // 3)) for size in sizes}
+    return designs
+
+
+def _with_design(model: Any, design: Any, seed: int) -> Any:
+    modes = {
+        name: dataclasses.replace(
+            bound.mode, sampling=design, strata=bound.mode.strata if isinstance(design, Stratified) else None
+        )
+        for name, bound in model._modes.by_name.items()
+    }
+    if "" in modes:
+        return model._remade(seed=seed, sampling=design, strata=modes[""].strata)
+    return model._remade(seed=seed, modes=modes)
