@@ -48,8 +48,8 @@ if TYPE_CHECKING:
     from .choice.mode import Mode as Mode
     from .choice.results import ChoiceResults as ChoiceResults
     from .choice.results import MixtureResults as MixtureResults
-    from .events.files import FileLog as FileLog
     from .choice.simulation import simulate as simulate
+    from .events.files import FileLog as FileLog
     from .events.log import EventLog as EventLog
     from .network.dyadic.p0 import P0 as P0
     from .network.dyadic.p1 import P1 as P1

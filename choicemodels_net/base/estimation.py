@@ -130,7 +130,8 @@ def find_maximum(
             if not outward.any():
                 continue
             # The maximum is at infinity if the likelihood holds up however far we go.
-            far = start + outward / sizes * max(10, 300 / np.abs(outward).max())
+            distance = max(300, 10 * np.abs(basis.T @ (start * sizes)).max())
+            far = start + outward / sizes * (distance / np.abs(outward).max())
             if full(far).llf > at.llf - 1e-6 - 1e-9 * nobs:
                 signs = np.where(basis.any(axis=1), np.where(outward < 0, -1, 1), 0)
                 converged = optimum.step @ at.score < 1e-6 + 1e-12 * nobs

@@ -88,6 +88,8 @@ def maximize(
                 break
             slope = length * decrement
             length *= float(np.clip(slope / (2 * (slope - gain)), 0.1, 0.5)) if _finite(trial) else 0.1
+            # Where the likelihood is nearly linear, the step can promise far more than there is to gain.
+            length = min(length, 2 * (abs(at.llf) + 1) / decrement)
         else:
             break
         params, at = params + length * step, trial

@@ -147,14 +147,10 @@ class TableData:
                 raise ValueError(
                     f"{mode.weight.text!r} must hold probabilities of inclusion, above 0 and up to 1."
                 )
-            if (
-                (chance[is_chosen] == 1).all()
-                and (chance[~is_chosen] < 1).any()
-                and (chance[~is_chosen] < 1).mean() > 0.99
-            ):
+            if (chance[is_chosen] == 1).all() and (chance < 1).any():
                 raise ValueError(
-                    f"{mode.weight.text!r} is 1 on just the chosen rows, which would bias every estimate. Give "
-                    "each chosen row the probability that it would have had unchosen."
+                    f"{mode.weight.text!r} is 1 on every chosen row and less on others, which reveals the choice and "
+                    "would bias the estimates. Give each chosen row the probability that it would have had unchosen."
                 )
 
     def _all_rows(self) -> np.ndarray:

@@ -17,7 +17,7 @@ from ..sampling.rows import Rows
 from ..sampling.walks import ModeFinder
 from .mode import BoundMode
 
-PILOT_CHOICES, PILOT_DRAWS = 3_000, 128
+PILOT_CHOICES, PILOT_DRAWS, FEW_PARTNERS = 3_000, 128, 64
 # The aim for the sampling error, and the most first-order bias left to the correction, in standard errors.
 NOISE, CORRECTED_BIAS = 0.11, 2.0
 FEWEST_DRAWS, MOST_DRAWS = 32, 4_000
@@ -35,7 +35,10 @@ def tune(
     def tune_mode(number: int) -> AdaptiveSampler:
         own, request = positions[members[number]], finder.requests[number]
         proposals = default_proposals(finder.namespace, request)
-        sampler = AdaptiveSampler(finder.namespace, request, proposals, np.ones(len(proposals)), PILOT_DRAWS)
+        few = _wanted_rows(modes[number]) or FEW_PARTNERS
+        sampler = AdaptiveSampler(
+            finder.namespace, request, proposals, np.ones(len(proposals)), PILOT_DRAWS, few
+        )
         if not len(own):
             return sampler
         some = own[:: -(-len(own) // PILOT_CHOICES)]
@@ -68,19 +71,12 @@ class _Pilot:
         sample, block = self._draw(sampler)
         params = _fit(block, params)
         sampler = sampler.with_best_shares(sample, _loss(block, params))
-        wanted = getattr(self.mode.sampling, "s", None)
-        # Few partners are listed rather than drawn, so more draws change the design: measure it twice.
-        for _ in range(2):
-            sample, block = self._draw(sampler)
-            if wanted is not None:
-                factor = wanted * len(self.choices) / len(sample.rows)
-                draws = np.clip(sampler.draws * factor, 8, 4 * wanted)
-            else:
-                factor = _shortfall(block, params, growth)
-                draws = np.clip(sampler.draws * min(factor, 8), FEWEST_DRAWS, MOST_DRAWS)
-            sampler = dataclasses.replace(sampler, draws=int(draws))
-            if 0.7 < factor < 1.4:
-                break
+        if (wanted := _wanted_rows(self.mode)) is None:
+            draws = sampler.draws * _shortfall(self._draw(sampler)[1], params, growth)
+            return dataclasses.replace(sampler, draws=int(np.clip(draws, FEWEST_DRAWS, MOST_DRAWS)))
+        for _ in range(3):  # draws repeat, so the rows grow more slowly than they do
+            draws = sampler.draws * wanted * len(self.choices) / len(self._draw(sampler)[0].rows)
+            sampler = dataclasses.replace(sampler, draws=int(np.clip(draws, 8, 4 * wanted)))
         return sampler
 
     def _weighted_nodes(self, sampler: AdaptiveSampler, rows: Rows, params: np.ndarray) -> Weighted:
@@ -112,6 +108,10 @@ class _Pilot:
             utility = np.concatenate([utilities(epoch, first) for first in range(0, n_nodes, 500_000)])
             weights.append(np.exp(utility - utility.max()))
         return Weighted.of(ends.ticks, weights)
+
+
+def _wanted_rows(mode: BoundMode) -> int | None:
+    return getattr(mode.sampling, "s", None)
 
 
 def _fit(block: Block, start: np.ndarray) -> np.ndarray:

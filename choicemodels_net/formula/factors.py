@@ -7,10 +7,11 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from patsy import PatsyError
 
 from ..base.errors import listing
 from .expression import Columns, Expression
-from .transforms import Basis, C, Categories
+from .transforms import Basis, C, Categories, code_levels
 
 MOST_LEVELS = 5_000
 
@@ -124,15 +125,12 @@ class Factor:
         if reduced and len(levels) < 2:  # a column of zeros, to be reported as constant
             return np.zeros((len(levels), 1)), [self.name]
         try:
-            matrix = self.contrasts.get_coding_matrix(levels, reduced_rank=reduced)
-        except ValueError as error:
+            matrix, suffixes = code_levels(self.contrasts, levels, reduced)
+        except (ValueError, PatsyError) as error:
             raise ValueError(
                 f"Cannot code {self.name!r}, whose levels are {listing(levels, 10)}: {error}"
             ) from None
-        template = self.contrasts.get_factor_format(levels, reduced_rank=reduced)
-        return np.asarray(matrix, dtype=float), [
-            template.format(name=self.name, field=c) for c in matrix.columns
-        ]
+        return matrix, [self.name + suffix for suffix in suffixes]
 
     def column_names(self) -> list[str]:
         """Name a numeric factor's columns."""
@@ -181,7 +179,7 @@ class Factor:
             try:
                 part = evaluate(rows)
                 if whole.dtype == object:
-                    same = pd.Series(part).equals(pd.Series(whole[rows]))
+                    same = np.array_equal(*np.split(pd.factorize(np.append(part, whole[rows]))[0], 2))
                 else:
                     same = np.allclose(part, whole[rows], rtol=1e-9, atol=1e-12, equal_nan=True)
             except ValueError:

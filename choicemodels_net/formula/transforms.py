@@ -7,8 +7,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from formulaic.transforms import TRANSFORMS
-from formulaic.transforms.contrasts import CustomContrasts, HelmertContrasts, TreatmentContrasts
+from formulaic.transforms.contrasts import Contrasts
 from formulaic.utils.stateful_transforms import stateful_transform
+from patsy import Diff, Helmert, Poly, Sum, Treatment
+from patsy.contrasts import code_contrast_matrix
 from scipy.interpolate import BSpline
 
 
@@ -33,14 +35,23 @@ class Basis:
 def C(data: Any, contrast: Any = None, levels: Any = None, *, contrasts: Any = None) -> Categories:
     """Treat `data` as categories."""
     coding = next((given for given in (contrast, contrasts) if given is not None), None)
-    if coding is None:
-        coding = data.contrasts if isinstance(data, Categories) else TreatmentContrasts()
-    elif callable(coding):
-        coding = coding()
-    elif isinstance(coding, dict | list | np.ndarray):
-        coding = CustomContrasts(coding)
+    if coding is None and isinstance(data, Categories):
+        coding = data.contrasts
     values = data.values if isinstance(data, Categories) else getattr(data, "array", data)
     return Categories(values if isinstance(values, pd.Categorical) else np.asarray(values), coding, levels)
+
+
+def code_levels(contrasts: Any, levels: list[Any], reduced: bool) -> tuple[np.ndarray, list[str]]:
+    """Apply patsy's or formulaic's contrasts. Return levels by columns, and what each column adds to a name."""
+    contrasts = contrasts() if callable(contrasts) else contrasts
+    if not isinstance(contrasts, Contrasts):
+        coded = code_contrast_matrix(not reduced, levels, contrasts, default=Treatment)
+        return np.asarray(coded.matrix, dtype=float), coded.column_suffixes
+    matrix = contrasts.get_coding_matrix(levels, reduced_rank=reduced)
+    template = contrasts.get_factor_format(levels, reduced_rank=reduced)
+    return np.asarray(matrix, dtype=float), [
+        template.format(name="", field=field) for field in matrix.columns
+    ]
 
 
 @stateful_transform
@@ -105,7 +116,7 @@ def each(
 
     codes = np.where(np.isnan(x), -1, bin_of(x))
     base = labels[0 if reference is None else bin_of(reference)]
-    return Categories(pd.Categorical.from_codes(codes, labels), TreatmentContrasts(base=base), labels)
+    return Categories(pd.Categorical.from_codes(codes, labels), Treatment(base), labels)
 
 
 def _bin_labels(edges: np.ndarray, whole: bool) -> list[str]:
@@ -154,8 +165,8 @@ LOGIC = {
     "_number": _number,
 }
 
-_FROM_FORMULAIC = (
-    "log log10 log2 exp exp10 exp2 cc cr cs center poly scale standardize contr I Treatment Poly Sum Diff"
-)
+_FROM_FORMULAIC = "log log10 log2 exp exp10 exp2 cc cr cs center poly scale standardize contr I"
 FUNCTIONS: dict[str, Any] = {name: TRANSFORMS[name] for name in _FROM_FORMULAIC.split() if name in TRANSFORMS}
-FUNCTIONS |= {"np": np, "pd": pd, "C": C, "bs": bs, "each": each, "Helmert": HelmertContrasts}
+FUNCTIONS |= {"np": np, "pd": pd, "C": C, "bs": bs, "each": each}
+# These are patsy's own, because formulaic gives the same labels to other columns.
+FUNCTIONS |= {coding.__name__: coding for coding in (Treatment, Sum, Helmert, Diff, Poly)}

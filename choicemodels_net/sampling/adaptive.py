@@ -22,7 +22,7 @@ from .rows import Rows, restrict
 from .thinning import Request
 
 _ALL = 2**31 - 1
-_LEAST_SHARE = 0.03
+_WORTHWHILE_SHARE = 0.03
 
 
 def default_proposals(namespace: LogNamespace, request: Request) -> list[Proposal]:
@@ -81,6 +81,7 @@ class AdaptiveSampler:
     proposals: list[Proposal]
     shares: np.ndarray
     draws: int
+    few: int  # up to this many partners are listed
 
     def sample(self, choices: Choices, rng: np.random.Generator, for_tuning: bool = False) -> Sample:
         """Draw the rows. Their `origin` is their node."""
@@ -129,7 +130,7 @@ class AdaptiveSampler:
         for proposal in self.proposals:
             if isinstance(proposal, Partners):
                 tied = proposal.tied
-                are_few = tied.work(choices) <= self.draws / 2
+                are_few = tied.work(choices) <= self.few
                 starts, entries = tied.ties.lists.before(
                     choices.senders, tied.stream.now(choices.ticks) * are_few
                 )
@@ -152,15 +153,15 @@ class AdaptiveSampler:
         is_drawn = rows.drawn > 0
         chances, loss = np.array(sample.chances)[:, is_drawn], loss[is_drawn]
         owner = rows.spread(np.arange(len(rows.members)))[is_drawn]
-        is_needed = np.array([proposal.is_needed for proposal in self.proposals])
+        least = np.array([proposal.least_share for proposal in self.proposals])
         shares = self.shares / self.shares.sum()
         for _ in range(25 if loss.any() else 0):
             chance = shares @ chances
             gain = chances @ (loss * (sample.used @ shares)[owner] / chance**2)
             cost = np.bincount(owner, loss / chance, len(sample.used)) @ sample.used
             shares = shares * np.sqrt(np.divide(gain, cost, out=np.zeros(len(gain)), where=cost > 0))
-            shares = np.maximum(shares / shares.sum(), _LEAST_SHARE * is_needed)
-        kept = is_needed | (shares >= _LEAST_SHARE)
+            shares = np.maximum(shares / shares.sum(), least)
+        kept = shares >= _WORTHWHILE_SHARE
         proposals = [proposal for proposal, keep in zip(self.proposals, kept, strict=True) if keep]
         return dataclasses.replace(self, proposals=proposals, shares=shares[kept])
 

@@ -35,11 +35,10 @@ class Draws:
 class Proposal:
     """A distribution over nodes, for each choice."""
 
-    #: Whether it must keep a share of the draws, because nothing else reaches some nodes often enough.
-    is_needed = False
-    #: Whether it draws only nodes that have dealt with the sender, or only nodes near it.
+    #: The share of the draws that it keeps whatever the pilot finds, for the nodes that little else reaches.
+    least_share = 0.0
+    #: Whether it draws only nodes that have dealt with the sender.
     of_partners = False
-    of_pairs = False
 
     def has_any(self, choices: Choices) -> np.ndarray:
         return np.ones(len(choices), bool)
@@ -73,7 +72,7 @@ class Weighted(Proposal):
     held: np.ndarray  # epochs by nodes
     slots: np.ndarray  # epochs by slots
 
-    is_needed = True
+    least_share = 0.04
 
     @classmethod
     def of(cls, ends: np.ndarray, weights: list[np.ndarray]) -> "Weighted":
@@ -103,7 +102,7 @@ class Anyone(Proposal):
 
     n_nodes: int
 
-    is_needed = True
+    least_share = 0.04
 
     def draw(self, draws: Draws) -> np.ndarray:
         n = len(draws.choices)
@@ -145,7 +144,7 @@ class Partners(Proposal):
 
     tied: Tied
 
-    is_needed = of_partners = of_pairs = True
+    least_share, of_partners = 0.15, True
 
     def has_any(self, choices: Choices) -> np.ndarray:
         return self.tied.work(choices) > 0
@@ -166,7 +165,7 @@ class OwnRecent(Proposal):
     side: str
     last: int
 
-    of_partners = of_pairs = True
+    of_partners = True
 
     def _span(self, choices: Choices) -> tuple[np.ndarray, np.ndarray]:
         starts, now = np.arange(len(choices) + 1), self.stream.now(choices.ticks)
@@ -203,7 +202,7 @@ class TwoSteps(Proposal):
 
     paths: Paths
 
-    is_needed = of_pairs = True
+    least_share = 0.04
 
     def has_any(self, choices: Choices) -> np.ndarray:
         return Tied(self.paths.stream, self.paths.first).work(choices) > 0
