@@ -191,7 +191,6 @@ def three_steps(
                 users = 0
                 for other in range(first, last):
                     users += in_sign[other]
-            if tally[item]:
-                tally[item] -= (users - 1) * (sign[entry] if len(sign) else 1)
+            tally[item] -= (users - 1) * (sign[entry] if len(sign) else 1)
         _report(choice, listing, starts, nodes, counts, tally, touched, found)
         _clear(tally, touched, found)
