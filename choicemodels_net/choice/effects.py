@@ -13,6 +13,7 @@ from ..base.plotting import axes_for
 from ..events.columns import LogColumns
 from ..events.variables import Query
 from ..formula.expression import Columns, Expression, column
+from ..formula.table import TableColumns
 from .log_data import MOST_TO_LEARN_FROM, LogData
 from .mode import BoundMode, keys_of
 
@@ -35,11 +36,12 @@ class _Varied:
         return len(self.values)
 
     def compact(self, keys: list[str], labels: bool = False) -> tuple[list[Any], None]:
-        first = np.zeros(len(self), np.intp)
-        return [
-            self.forms[key](self.values) if key in self.forms else column(self.row, key)[first]
-            for key in keys
-        ], None
+        def values(key: str) -> Any:
+            return (
+                self.forms[key](self.values) if key in self.forms else column(self.row, key).repeat(len(self))
+            )
+
+        return [values(key) for key in keys], None
 
     def take(self, positions: np.ndarray) -> "_Varied":
         return _Varied(self.row, self.forms, self.values[positions])
@@ -76,8 +78,8 @@ def _forms(data: Any, key: str, keys: list[str]) -> Forms:
 
 def _chosen_rows(data: Any, mode: BoundMode, key: str) -> Columns:
     if not isinstance(data, LogData):
-        columns, chosen = data.sample(mode)
-        return columns.take(np.arange(len(columns))[chosen])
+        rows = data._offered(mode)
+        return TableColumns(data.namespace, rows[data.is_chosen[rows]])
     choices = data.choices.take(slice(None, None, -(-len(data.choices) // MOST_TO_LEARN_FROM)))
     choices = choices.take(choices.by_sender())
     keys = [*keys_of([*mode.expressions, mode.where]), key]

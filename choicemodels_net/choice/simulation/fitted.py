@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from ...base.random import Seed, resolve_seed
 from ...base.shares import log_shares
