@@ -1,6 +1,7 @@
 """A versioned file format that holds only data: a zip of one JSON document and NumPy arrays."""
 
 import datetime
+import decimal
 import json
 import os
 import uuid
@@ -158,6 +159,10 @@ def _take_apart(value: Any) -> tuple[Any, ...]:
         return "date", value.isoformat()
     if isinstance(value, datetime.timedelta | np.timedelta64):
         return "timedelta", pd.Timedelta(value).value
+    if isinstance(value, pd.Period):
+        return "period", str(value), value.freqstr
+    if isinstance(value, decimal.Decimal):
+        return "decimal", str(value)
     if isinstance(value, pd.Interval):
         return "interval", value.left, value.right, value.closed
     if isinstance(value, uuid.UUID):
@@ -197,6 +202,8 @@ _PUT_TOGETHER: dict[str, Any] = {
     "timestamp": pd.Timestamp,
     "date": datetime.date.fromisoformat,
     "timedelta": pd.Timedelta,
+    "period": pd.Period,
+    "decimal": decimal.Decimal,
     "interval": pd.Interval,
     "uuid": uuid.UUID,
     "bytes": bytes.fromhex,

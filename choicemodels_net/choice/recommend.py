@@ -104,6 +104,7 @@ class Recommender:
         )
         return nodes, log_p
 
+    @np.errstate(divide="ignore", invalid="ignore")  # a mode may offer a sender nothing
     def _best(
         self, choices: Choices, classes: Classes, by_class: Any, strangers: _Strangers, totals: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
@@ -237,7 +238,7 @@ def recommend(
     _describe_event(
         namespace, choices, {data.log._options.time: history.clock.times(np.array([tick]))[0], **event}
     )
-    with single_threaded_blas(), np.errstate(divide="ignore", invalid="ignore"):
+    with single_threaded_blas():
         recommender = Recommender(namespace, modes, point, min(int(k), history.n_nodes), new_only)
         nodes, log_p = recommender.run(choices) if len(codes) else (np.empty((0, k), int), np.empty((0, k)))
     sender, rank = np.nonzero(nodes >= 0)
