@@ -6,6 +6,7 @@ from scipy.special import expit, ndtri
 
 import choicemodels_net as cmn
 from choicemodels_net.base.random import stream
+from choicemodels_net.network.dyadic.draws import draw_pairs
 from choicemodels_net.network.weighted.estimation import Chain
 from choicemodels_net.network.weighted.terms import structure_of
 
@@ -34,6 +35,16 @@ def p2_network(n, directed, seed=0, degree=10, mutual=1.0, continuous=True, sd=0
         ties += [(i, k) for k in j[pick < forth + both]]
         ties += [(k, i) for k in j[(forth <= pick) & (pick < forth + both + back)]]
     return network_of(*np.transpose(ties), pd.DataFrame({"group": group, "age": age}), directed), edges
+
+
+def large_p2_network(n, seed=0):
+    """Draw the directed network with discrete ages, in time proportional to its ties."""
+    rng = np.random.default_rng(seed)
+    group, age = np.divmod(np.arange(10), 5)
+    table = np.dstack([group[:, None] == group, np.abs(age[:, None] - age)]).astype(float)
+    kinds, effects = rng.integers(10, size=n), 0.7 * rng.multivariate_normal([0, 0], [[1, 0.4], [0.4, 1]], n)
+    ties = draw_pairs(kinds, table, True, np.array([np.log(5 / n), 1, -0.5, 1]), effects, rng, None)
+    return network_of(*ties, pd.DataFrame({"group": group[kinds], "age": age[kinds]}), True)
 
 
 def planted_blocks(n, n_blocks, directed=False, spread=0.0, seed=0):

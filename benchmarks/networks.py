@@ -1,4 +1,4 @@
-"""Time the p models, block models, graphons and GERGM: `python networks.py [peers] [sizes]`.
+"""Time the p models, block models, graphons and GERGM: `python networks.py [peers [JOB] | sizes]`.
 
 RSCRIPT names an Rscript with lme4, glmmTMB and fixest, ERGM_RSCRIPT one with ergm, PEER_PYTHON a Python with
 NEMtropy and sparsebm, and GRAPH_TOOL_PYTHON one with graph-tool. Our times include building the model and
@@ -9,13 +9,22 @@ import os
 import subprocess
 import sys
 import tempfile
+import time
 import warnings
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 from measure import measure, print_table
-from network_data import FORMULA, adjusted_rand, band_network, p2_network, planted_blocks, weighted_network
+from network_data import (
+    FORMULA,
+    adjusted_rand,
+    band_network,
+    large_p2_network,
+    p2_network,
+    planted_blocks,
+    weighted_network,
+)
 
 import choicemodels_net as cmn
 
@@ -40,7 +49,14 @@ def prepare(job, network):
     warnings.simplefilter("ignore", cmn.SeparationWarning)
     small = weighted_network(8, True, {}, []) if job == "GERGM" else p2_network(30, network.directed)[0]
     FITS[job](small)  # loads the compiled code
-    return lambda: FITS[job](network)
+
+    def fit():
+        start = time.process_time()
+        res = FITS[job](network)
+        res.cpu_seconds = time.process_time() - start
+        return res
+
+    return fit
 
 
 def run_peer(peer, network):
@@ -62,7 +78,7 @@ def run_peer(peer, network):
         return seconds, peak, coefficient if in_r else np.load(f"{folder}/answer.npy")
 
 
-def peer_rows():
+def peer_rows(prefix):
     crossed = p2_network(200, True, degree=20, mutual=0)[0]
     blocks, labels = planted_blocks(5000, 20)
     jobs = [
@@ -73,7 +89,7 @@ def peer_rows():
         ("BlockModel", blocks, ["graph-tool"]),
         ("BlockModel, 20 blocks given", blocks, ["sparsebm"]),
     ]
-    for job, network, peers in jobs:
+    for job, network, peers in (entry for entry in jobs if entry[0].startswith(prefix)):
         ours = measure(prepare, job, network, repeats=2)
         for peer in peers:
             seconds, peak, answer = run_peer(peer, network)
@@ -91,7 +107,8 @@ def size_rows():
     def row(job, kind, network, describe):
         ours = measure(prepare, job, network)
         size = f"{network.n_nodes:,}", f"{network.n_edges:,}"
-        return job, kind, *size, f"{ours.seconds:.2f}", f"{ours.peak_mb:.0f}", describe(ours.value)
+        times = f"{ours.seconds:.1f}", f"{ours.value.cpu_seconds:.1f}"
+        return job, kind, *size, *times, f"{ours.peak_mb:.0f}", describe(ours.value)
 
     def distance(truth):
         return lambda res: f"largest z {((res.params - pd.Series(truth)) / res.bse).abs().max():.1f}"
@@ -103,7 +120,7 @@ def size_rows():
         (5000, True, False),
         (50_000, True, False),
     ]:
-        network = p2_network(n, directed, continuous=continuous)[0]
+        network = p2_network(n, directed)[0] if continuous else large_p2_network(n)
         kind = f"{'' if directed else 'un'}directed, {'continuous' if continuous else 'discrete'} age"
         for job in ("P1", "P2"):
             yield row(job, kind, network, distance({"mutual": 1, "nodematch.group": 1, "absdiff.age": -0.5}))
@@ -137,8 +154,10 @@ def size_rows():
 
 
 if __name__ == "__main__":
-    parts = sys.argv[1:] or ["peers", "sizes"]
-    if "peers" in parts:
-        print_table(["Job", "Nodes", "Ours", "Peer", "Ratio", "Accuracy"], peer_rows())
-    if "sizes" in parts:
-        print_table(["Job", "Network", "Nodes", "Edges", "Seconds", "Peak MB", "Accuracy"], size_rows())
+    part, prefix = [*sys.argv[1:], "", ""][:2]
+    if part != "sizes":
+        print_table(["Job", "Nodes", "Ours", "Peer", "Ratio", "Accuracy"], peer_rows(prefix))
+    if part != "peers":
+        print_table(
+            ["Job", "Network", "Nodes", "Edges", "Seconds", "CPU seconds", "Peak MB", "Accuracy"], size_rows()
+        )

@@ -21,14 +21,19 @@ from ..network import Network
 from ..results import NetworkResults, network_to_model
 from ..terms import parse, read_covariates
 from .estimation import BURN_IN, Chain, Simulator, covariance_of, log_normaliser, maximize_likelihood
-from .likelihood import CAUCHY, NORMAL, Likelihood
+from .likelihood import Cauchy, Family, Likelihood, Normal
 from .terms import is_structural, kinds_for, read_terms, structure_of
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-FAMILIES = {"gaussian": NORMAL, "lognormal": NORMAL, "cauchy": CAUCHY, "logcauchy": CAUCHY}
-MOST_NODES, MOST_NODES_WITHOUT_STRUCTURE = 1_000, 3_000
+FAMILIES: dict[str, Family] = {
+    "gaussian": Normal(),
+    "lognormal": Normal(),
+    "cauchy": Cauchy(),
+    "logcauchy": Cauchy(),
+}
+MOST_NODES, MOST_NODES_WITHOUT_STRUCTURE = 500, 3_000
 
 
 class GERGM(Savable):
@@ -46,7 +51,8 @@ class GERGM(Savable):
         directed, ``kstar(2)`` and ``triangle`` if not, and ``total``, the sum of the values. With
         ``alpha=0.8``, a statistic is raised to that power, which steadies the model.
     network : Network or networkx graph
-        A weighted network of up to 1,000 nodes. A pair without an edge has weight 0.
+        A weighted network of up to 500 nodes, or 3,000 without structural terms. A pair without an edge
+        has weight 0.
     family : {"gaussian", "lognormal", "cauchy", "logcauchy"}
         The marginal distribution. Under the log families, coefficients are on the scale of log weights.
     center : bool
@@ -178,10 +184,11 @@ class GERGM(Savable):
             theta = np.zeros(len(self._powers))
             marginal = self._likelihood.profile(theta, np.zeros(len(self._names) + 1), observed)
             beta, covariance = marginal.params, invert(marginal.at.information)
-            trace, thin, mc_error = None, 1, 0.0
+            trace, thin, mc_error, converged = None, 1, 0.0, True
             if self._powers and marginal.converged:
                 simulator = Simulator(self._likelihood, observed, seed, n_jobs, bar)
                 theta, beta, sample = maximize_likelihood(simulator, beta, self._advice())
+                converged = self._likelihood.profile(theta, beta, observed).converged
                 covariance = covariance_of(simulator, theta, beta, sample)
                 trace, thin, mc_error = (
                     sample.gradients[:, :, : len(theta)],
@@ -208,8 +215,9 @@ class GERGM(Savable):
             seed=seed,
             mc_error=mc_error,
             nobs=self.network.n_dyads,
+            converged=converged,
             notes=[*notes, *self.network.notes],
-        )
+        ).warn_unless_converged()
 
 
 class GERGMResults(NetworkResults):

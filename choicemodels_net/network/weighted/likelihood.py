@@ -1,34 +1,40 @@
 """The part of a GERGM's likelihood that can be computed exactly: all but its normalising constant."""
 
-from collections.abc import Callable
-from typing import NamedTuple
-
 import numpy as np
 from scipy.special import ndtr, ndtri
 
 from ...base.newton import Derivatives, Optimum, maximize
 from . import kernels
 
-Curve = Callable[[np.ndarray], np.ndarray]
 NUDGE = 1e-6
 
 
-class Family(NamedTuple):
-    """A standard distribution. `score` is the derivative of its log density."""
+class Normal:
+    """The standard normal distribution. `score` is the derivative of the log density."""
 
-    cdf: Curve
-    quantile: Curve
-    log_density: Curve
-    score: Curve
+    cdf, quantile, score = ndtr, ndtri, np.negative
+
+    def log_density(self, z: np.ndarray) -> np.ndarray:
+        return -(z * z + np.log(2 * np.pi)) / 2
 
 
-NORMAL = Family(ndtr, ndtri, lambda z: -(z * z + np.log(2 * np.pi)) / 2, np.negative)
-CAUCHY = Family(
-    lambda z: np.arctan2(1, -z) / np.pi,
-    lambda x: np.tan(np.pi * (x - 0.5)),
-    lambda z: -np.log(np.pi * (1 + z * z)),
-    lambda z: -2 * z / (1 + z * z),
-)
+class Cauchy:
+    """The standard Cauchy distribution, with the methods of `Normal`."""
+
+    def cdf(self, z: np.ndarray) -> np.ndarray:
+        return np.arctan2(1, -z) / np.pi
+
+    def quantile(self, x: np.ndarray) -> np.ndarray:
+        return np.tan(np.pi * (x - 0.5))
+
+    def score(self, z: np.ndarray) -> np.ndarray:
+        return -2 * z / (1 + z * z)
+
+    def log_density(self, z: np.ndarray) -> np.ndarray:
+        return -np.log(np.pi * (1 + z * z))
+
+
+Family = Normal | Cauchy
 
 
 class Likelihood:

@@ -1,4 +1,5 @@
 import itertools
+import pickle
 
 import networkx as nx
 import numpy as np
@@ -127,6 +128,22 @@ def test_the_cauchy_marginal_equals_scipy():
     assert res.llf == pytest.approx(stats.cauchy.logpdf(network.weights, *res.params).sum())
 
 
+def test_the_gradient_under_a_cauchy_marginal_is_that_of_the_likelihood():
+    model = cmn.GERGM("absdiff('age') + ctriple(alpha=0.7)", simulate(6, True, {}, [], seed=0), "cauchy")
+    likelihood, observed, params = (
+        model._likelihood,
+        model._responses(model.network),
+        np.array([2, 0.1, -0.2, -0.3]),
+    )
+    numerical = optimize.approx_fprime(params, lambda p: likelihood.evaluate(p[:1], p[1:], observed)[0][0])
+    np.testing.assert_allclose(
+        likelihood.evaluate(params[:1], params[1:], observed)[1][0], numerical, atol=1e-4
+    )
+    np.testing.assert_allclose(
+        likelihood.responses(params[1:], likelihood.values(params[1:], observed)), observed
+    )
+
+
 def test_recovers_known_parameters_with_honest_errors():
     cases = [
         ("mutual + ttriple(alpha=0.5)", True, {"mutual": 1, "ttriple": 0.5}, [3, -3], False),
@@ -151,6 +168,7 @@ def test_units_threads_and_saving_change_nothing(tmp_path):
     loaded = cmn.load(tmp_path / "fit")
     assert loaded.summary().as_text() == res.summary().as_text()
     assert loaded.simulate(seed=0)[0].edges.equals(res.simulate(seed=0)[0].edges)
+    assert pickle.loads(pickle.dumps(res)).params.equals(res.params)
     assert res.plot_trace().axes[0].get_title() == "mutual"
 
 
@@ -190,5 +208,5 @@ def test_models_that_cannot_be_fitted(formula, options, message):
 
 
 def test_a_network_past_the_limit_is_refused():
-    with pytest.raises(ValueError, match="up to 1,000 nodes"):
-        cmn.GERGM("triangle", empty(1001, False).with_edges([0], [1], [2.0]))
+    with pytest.raises(ValueError, match="up to 500 nodes"):
+        cmn.GERGM("triangle", empty(501, False).with_edges([0], [1], [2.0]))
