@@ -21,6 +21,7 @@ from ..formula.factors import Factor
 from ..sampling.designs import Adaptive, Exact
 from .log_data import LogData
 from .mode import BoundMode, Mode
+from .partitioned import PartitionedData, in_memory, is_partitioned
 from .results import ChoiceResults, Fit
 from .source import Data, Modes, RowSource
 from .table_data import TableData
@@ -95,10 +96,12 @@ class ChoiceModel(Savable, ChoiceLikelihood):
             if groups is not None:
                 raise ValueError("groups= is for tables. In an event log, each event is one choice.")
             return LogData(data, choose, weights, missing or data._options.missing, self._environment)
-        if not isinstance(data, pd.DataFrame):
+        if not isinstance(data, pd.DataFrame) and not is_partitioned(data):
             raise ValueError(f"data must be an EventLog or a pandas DataFrame, not a {type(data).__name__}.")
         if choose != "receiver":
             raise ValueError("choose= is for event logs. A table's outcome is the left side of its formula.")
+        if is_partitioned(data):
+            return PartitionedData(data, groups, weights, missing or "raise", self._environment)
         return TableData(data, groups, weights, missing or "raise", self._environment, has_outcome)
 
     def _bind(self, mode: Mode, data: Data) -> BoundMode:
@@ -114,7 +117,7 @@ class ChoiceModel(Savable, ChoiceLikelihood):
             mode.restore(learned)
         sample, chosen = self._data.sample(mode)
         factors = {expression: Factor(expression, sample, chosen) for expression in mode.all_expressions}
-        for factor in factors.values() if isinstance(self._data, LogData) else ():
+        for factor in () if isinstance(self._data, TableData) else factors.values():
             factor.check_is_by_row(sample)
         terms = [factors[expression] for expression in mode.expressions]
         for number, factor in enumerate(terms):
@@ -128,7 +131,7 @@ class ChoiceModel(Savable, ChoiceLikelihood):
 
     def _on(self, data: Any, has_outcome: bool = True, settle: bool = True) -> tuple[Data, Modes]:
         """Bind the modes, with what they have learned, to other data of the same kind."""
-        data = self._settings["data"] if data is None else data
+        data = in_memory(self._settings["data"] if data is None else data)
         if isinstance(data, EventLog) != isinstance(self._data, LogData):
             kind = "an EventLog" if isinstance(self._data, LogData) else "a DataFrame"
             raise ValueError(f"The model was fitted to {kind}, so new data must be one too.")
@@ -353,7 +356,8 @@ class ChoiceModel(Savable, ChoiceLikelihood):
             raise self._environment.unsafe
         names = self._environment.used
         learned = [mode.learned() for mode in self._modes.distinct]
-        return {"arguments": self._arguments(), "seed": self.seed, "names": names, "learned": learned}
+        arguments = self._arguments() | {"data": in_memory(self._settings["data"])}
+        return {"arguments": arguments, "seed": self.seed, "names": names, "learned": learned}
 
     @classmethod
     def _from_state(cls, state: dict[str, Any]) -> Self:

@@ -24,6 +24,10 @@ from .mode import BoundMode, keys_of
 from .source import Modes, RowSource
 
 
+class NoChoices(ValueError):
+    """A table is empty, or all of its choices were left out."""
+
+
 class TableData:
     """A table's rows, sorted by choice with the chosen row first.
 
@@ -51,7 +55,7 @@ class TableData:
         self._names, self._missing = (groups, weights), missing
         self._environment, self._has_outcome = environment, has_outcome
         if not len(self.frame):
-            raise ValueError("The table has no rows.")
+            raise NoChoices("The table has no rows.")
         (codes,), self._ids = encode_ids([self.frame[groups]], f"The choice ids in {groups!r}")
         if (codes < 0).any():
             raise ValueError(
@@ -91,7 +95,7 @@ class TableData:
         places = np.flatnonzero(self.is_chosen[rows])
         first = starts[:-1][is_complete]
         rows[places], rows[first] = rows[first], rows[places]
-        self._kept = np.flatnonzero(is_complete)
+        self._kept, self.n_complete = np.flatnonzero(is_complete), int(is_complete.sum())
         self.rows, self.begins, self.lengths = rows, first, np.diff(starts)[is_complete]
         self.weights = np.ones(len(first))
         if weights is not None:
@@ -102,7 +106,7 @@ class TableData:
             self._kept, self.begins, self.lengths = self._kept[used], self.begins[used], self.lengths[used]
             self.weights = self.weights[used]
         if not len(self._kept):
-            raise ValueError("No choice is left to fit.")
+            raise NoChoices("No choice is left to fit.")
         for mode in modes:
             self._check_design(mode)
 

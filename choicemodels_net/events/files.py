@@ -38,6 +38,7 @@ class FileLog(EventLog):
     ) -> None:
         facts, events = scanned.facts, (scanned.ticks, scanned.senders, scanned.receivers)
         self._scanned, self._others, self._options, self._dropped = scanned, others, options, facts["dropped"]
+        self._folder = folder
         self._frame = pd.DataFrame(index=pd.RangeIndex(facts["n_rows"]))
         n_pairs = len(scanned.ticks) - len(scanned.rows)
         self._rows = _Rows(scanned.rows, n_pairs)  # type: ignore[assignment]

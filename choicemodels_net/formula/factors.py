@@ -186,6 +186,6 @@ class Factor:
                 same = False
             if not same:
                 raise ValueError(
-                    f"The value of {self.name!r} in one row depends on the other rows, and a log has no "
-                    "fixed table of rows. Use center(), standardize() or explicit numbers instead."
+                    f"The value of {self.name!r} in one row depends on the other rows, and a log or a "
+                    "partitioned table is read in pieces. Use center(), standardize() or explicit numbers instead."
                 )
