@@ -10,8 +10,8 @@ waves <- lapply(arguments[-(1:3)], function(prefix) {
 data <- if (temporal) waves else waves[[1]]
 formula <- as.formula(paste("data ~", arguments[1]))
 set.seed(as.integer(arguments[3]))
-seconds <- system.time(suppressMessages(
+times <- system.time(suppressMessages(
   fit <- if (temporal) tergm(formula, estimate = "CMLE") else ergm(formula)
-))[["elapsed"]]
+))
 peak <- as.numeric(gsub("\\D", "", grep("VmHWM", readLines("/proc/self/status"), value = TRUE))) / 1024
-cat(seconds, peak, logLik(fit), sqrt(attr(logLik(fit), "vcov")), coef(fit), "\n")
+cat(times[["user.self"]] + times[["sys.self"]], peak, logLik(fit), sqrt(attr(logLik(fit), "vcov")), coef(fit), "\n")

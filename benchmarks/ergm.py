@@ -3,13 +3,14 @@
     python benchmarks/ergm.py [lazega faux_mesa_high faux_magnolia_high waves mle mple blocks]
 
 The first three read CHOICEMODELS_NET_DATA. They and `waves` run every tool on one core, and need ergmx (PyPI)
-and an R with ergm and tergm, whose Rscript the variable RSCRIPT may name.
+and an R with ergm and tergm, whose Rscript the variable RSCRIPT may name. SEEDS is the number of fits by each.
 """
 
 import os
 import subprocess
 import sys
 import tempfile
+import time
 import warnings
 from pathlib import Path
 
@@ -21,7 +22,7 @@ from network_data import planted_blocks
 
 import choicemodels_net as cmn
 
-SEEDS = (1, 2, 3)
+SEEDS = range(1, 1 + int(os.environ.get("SEEDS", 2)))
 FORMULAS = {
     "lazega": "edges + nodecov('Years') + nodematch('Practice') + nodematch('Gender') + nodematch('Office')"
     " + gwesp(0.5, fixed=TRUE)",
@@ -53,6 +54,22 @@ def networks_of(job):
 
 def compile_kernels():
     cmn.ERGM("edges + gwesp(0.1, fixed=TRUE)", nx.florentine_families_graph()).fit(seed=0)
+
+
+def with_processor_time(prepare, *arguments):
+    job = prepare(*arguments)
+
+    def timed():
+        start = time.process_time()
+        return job(), time.process_time() - start
+
+    return timed
+
+
+def measure_on_one_core(prepare, *arguments):
+    """On one core, processor time is the time on the clock of an otherwise idle machine."""
+    run = measure(with_processor_time, prepare, *arguments)
+    return Measurement(run.value[1], run.peak_mb, run.value[0])
 
 
 def prepare_ours(formula, networks, seed, llf_error):
@@ -106,11 +123,14 @@ def against_peers(job):
     formula, networks, cores = FORMULAS[job], networks_of(job), os.sched_getaffinity(0)
     os.sched_setaffinity(0, {min(cores)})
     runs = {
-        "ergmx": [measure(prepare_ergmx, formula, networks, seed) for seed in SEEDS],
+        "ergmx": [measure_on_one_core(prepare_ergmx, formula, networks, seed) for seed in SEEDS],
         "R": [measure_r(formula, networks, seed) for seed in SEEDS],
     }
+    print(
+        job, {tool: [run.seconds for run in own] for tool, own in runs.items()}, file=sys.stderr, flush=True
+    )
     llf_error = min(np.mean([run.value[1] for run in own]) for own in runs.values())
-    runs["ours"] = [measure(prepare_ours, formula, networks, seed, llf_error) for seed in SEEDS]
+    runs["ours"] = [measure_on_one_core(prepare_ours, formula, networks, seed, llf_error) for seed in SEEDS]
     os.sched_setaffinity(0, cores)
     seconds = {tool: np.mean([run.seconds for run in own]) for tool, own in runs.items()}
     for tool, own in runs.items():
@@ -143,15 +163,16 @@ def large(job):
             truth = np.array([np.log((10 * 20 + 5) / (n - 205)), 0, np.log(5 / (n - 5))])
         else:
             labels, truth = None, np.array([np.log(1.2 / n), 2, np.log(n) / 3 - 0.9])
-            network = cmn.ERGM(CLUSTERED, no_ties(n)).simulate(truth, seed=n, sweeps=130)[0]
-        run = measure(prepare_large, network, "mple" if job == "mple" else "mle", labels)
-        params, bse, notes = run.value
+            network = cmn.ERGM(CLUSTERED, no_ties(n)).simulate(truth, seed=n, sweeps=110)[0]
+        run = measure(with_processor_time, prepare_large, network, "mple" if job == "mple" else "mle", labels)
+        (params, bse, notes), processor_seconds = run.value
         print(params.to_numpy(), truth, bse.to_numpy(), *notes, file=sys.stderr)
         yield [
             job,
             f"{n:,}",
             f"{network.n_edges:,}",
             f"{run.seconds:.1f}",
+            f"{processor_seconds:.1f}",
             f"{run.peak_mb:.0f}",
             f"{np.abs((params - truth) / bse).max():.1f}",
         ]
@@ -172,4 +193,4 @@ if __name__ == "__main__":
         ]
         print_table(header, compared)
     if rows := [row for job in jobs if job not in FORMULAS for row in large(job)]:
-        print_table(["Job", "Nodes", "Edges", "Seconds", "MB", "Largest miss"], rows)
+        print_table(["Job", "Nodes", "Edges", "Seconds", "Processor seconds", "MB", "Largest miss"], rows)

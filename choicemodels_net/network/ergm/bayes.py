@@ -28,7 +28,7 @@ _WARM_UP = 100
 _ACCEPTANCE = 0.3
 _MODE_ERROR, _FARTHEST_MODE = 0.06, 3.0  # in posterior standard deviations
 _TAILS = 8.0  # the degrees of freedom of the approximation
-_TAUS_PER_NETWORK, _FEWEST_STEPS, _MOST_STEPS = 2.0, 500, 2**22
+_TAUS_PER_NETWORK, _FEWEST_STEPS, _MOST_STEPS = 2.0, 500, 2**21
 
 
 class State(NamedTuple):

@@ -8,7 +8,7 @@ import numpy as np
 from ...base.jit import kernel
 from ...base.random import below, uniform
 from ..terms.change import AS_IS, Program, Scratch, add_to_statistics, change, scratch_for
-from ..terms.graph import ROOM, Graph, holds, list_shared, toggle
+from ..terms.graph import ROOM, Graph, holds, list_shared, signed, toggle
 from .pieces import Piece
 from .proposal import CLOSING, Proposal, chance, propose
 
@@ -49,16 +49,16 @@ def _walk(
     """
     removing, full, wait = uniform(rng) < 0.5, False, interval - step % interval
     while step < last and not full:
-        i = j = place = np.int64(0)
+        i = j = place = signed(0)
         if not removing:
             i, j = propose(proposal, graph, ties, n_ties, rng)
         elif n_ties > n_fixed:
             place = n_fixed + below(rng, n_ties - n_fixed)
-            i, j = np.int64(ties[np.uint64(place), 0]), np.int64(ties[np.uint64(place), 1])
+            i, j = signed(ties[np.uint64(place), 0]), signed(ties[np.uint64(place), 1])
         accepted = False
         if i != j and (removing or not holds(graph, i, j)):
-            first = second = np.int64(-1)
-            n_shared, others = np.int64(0), n_ties - removing
+            first = second = signed(-1)
+            n_shared, others = signed(0), n_ties - removing
             if proposal.shares[CLOSING]:
                 own, other = proposal.first_side * graph.n + i, proposal.second_side * graph.n + j
                 first, second = min(own, other), max(own, other)
@@ -80,7 +80,7 @@ def _walk(
                 full = toggle(graph, i, j, removing)
                 if removing:
                     n_ties -= 1
-                    i, j = np.int64(ties[np.uint64(n_ties), 0]), np.int64(ties[np.uint64(n_ties), 1])
+                    i, j = signed(ties[np.uint64(n_ties), 0]), signed(ties[np.uint64(n_ties), 1])
                 else:
                     place = n_ties
                     n_ties += 1

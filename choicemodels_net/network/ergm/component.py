@@ -10,7 +10,6 @@ from ..terms import Design, Term
 from .parameters import Parameters
 from .pieces import Piece
 
-
 _LARGEST_COMPLETE = 250
 _HOPELESS = 12.0
 METASTABLE = (

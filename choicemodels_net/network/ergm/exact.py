@@ -8,11 +8,13 @@ from scipy import linalg, special
 from ...base.errors import listing
 from ...base.newton import Optimum, unit_scale
 from .component import Component, Fit
-from .parameters import Penalty, free_inverse
+from .parameters import Parameters, Penalty, free_inverse
 from .table import Table
 
 # Stand-ins for infinite coefficients. That of a dependent term also ends the path to the log-likelihood.
 _RULES_OUT_DYADS, _RULES_OUT_STRUCTURE = 1e6, 30.0
+# Less information than this, for a move of 1 in the log-odds, is none.
+_FLAT = 1e-9
 
 
 def check_estimable(component: Component, table: Table) -> None:
@@ -49,12 +51,21 @@ def _at_zero(component: Component) -> np.ndarray:
     return np.bincount(parameters.owner, np.abs(component.statistics), len(parameters.names)) < 1e-7
 
 
-def hold_at_limits(fit: Fit, found: Optimum, units: np.ndarray) -> Fit:
+def hold_at_limits(fit: Fit, found: Optimum, parameters: Parameters, table: Table) -> Fit:
     """Take over an optimum. Along directions without information, it has run towards an infinite estimate."""
-    free, limits = fit.free.copy(), fit.limits.copy()
+    free, limits, units = fit.free.copy(), fit.limits.copy(), parameters.units(table.ranges.largest)
     places = np.flatnonzero(free)
     values, vectors = np.linalg.eigh((found.at.information / np.outer(units, units))[np.ix_(free, free)])
-    flat = vectors[:, values < 1e-9 + 1e-14 * values.max(initial=0)]
+    rounding = 1e-14 * (1 + values.max(initial=0))
+    values, flat = values[values < _FLAT + rounding], vectors[:, values < _FLAT + rounding]
+    if flat.size:
+        # Nearly collinear terms and outliers leave little information too, but then no dyad's log-odds move much
+        # along the direction, or Newton's method has come to rest on it.
+        directions = parameters.jacobian(found.params)[:, free] @ (flat / units[free, None])
+        unseen = np.abs(directions[table.ranges.largest == 0]).max(axis=0, initial=0)
+        moves = np.maximum(table.largest_moves(directions), unseen)
+        restless = np.abs((found.step * units)[free] @ flat).max() > 1e-5
+        flat = flat[:, (values < rounding) | (restless & (values < _FLAT * moves**2))]
     if flat.size:
         drift = flat @ (flat.T @ (found.step * units)[free])
         if np.abs(drift).max() < 1e-5:
@@ -118,7 +129,7 @@ def fit_independent_terms(
         penalty = Penalty(penalty.mean[own], penalty.fixed_precision[own], (), np.zeros(0))
     found = parameters.climb(table.likelihood, part.theta, part.free, penalty)
     if penalty is None:
-        part = hold_at_limits(part, found, parameters.units(table.ranges.largest))
+        part = hold_at_limits(part, found, parameters, table)
     theta, free, limits, anchor = fit.theta.copy(), fit.free.copy(), fit.limits.copy(), fit.anchor.copy()
     theta[own], free[own], limits[own], anchor[own] = found.params, part.free, part.limits, found.params
     cov = np.zeros_like(fit.cov)
@@ -157,7 +168,7 @@ def hold_extreme_counts(component: Component, table: Table, fit: Fit) -> Fit:
     limits[parameters.decays] = np.nan
     theta = fit.theta if decided else np.where(held & np.isinf(limits), finite(component, limits), fit.theta)
     fit = replace(fit, theta=theta, free=fit.free & ~held, limits=np.where(held, limits, fit.limits))
-    return replace(fit, llf=0.0) if decided else fit
+    return replace(fit, llf=0.0, pseudo_llf=0.0) if decided else fit
 
 
 def fit_table(component: Component, table: Table, fit: Fit) -> tuple[Fit, Optimum]:
@@ -166,7 +177,7 @@ def fit_table(component: Component, table: Table, fit: Fit) -> tuple[Fit, Optimu
     if parameters.decays:  # a decay has no information until its coefficient has left 0
         theta = climb_without_decays(component, table, fit).params
     found = parameters.climb(table.likelihood, theta, fit.free)
-    return hold_at_limits(fit, found, parameters.units(table.ranges.largest)), found
+    return hold_at_limits(fit, found, parameters, table), found
 
 
 def climb_without_decays(

@@ -50,7 +50,7 @@ class Search:
     ) -> None:
         self.parameters, self.fit, self.sampler, self.penalty = component.parameters, fit, sampler, penalty
         self.free, self.size = fit.free, int(fit.free.sum())
-        self.units = self.parameters.units(table.ranges.largest)
+        self._table = table
         self.start = climb_without_decays(component, table, fit, penalty).params
         # A share of this stands in for the variance of statistics that a short run saw no change in.
         self._pseudo = table.likelihood(self.parameters.eta(self.start))
@@ -218,7 +218,9 @@ class Search:
         if shares @ shares * len(shares) > _WORST_WEIGHTS:
             return None
         relative = len(shares) * shares.reshape(*point.run.draws.shape[:2], 1)
-        return hold_at_limits(self.conclude(point, found.params, found.at, relative), found, self.units)
+        return hold_at_limits(
+            self.conclude(point, found.params, found.at, relative), found, self.parameters, self._table
+        )
 
     def conclude(self, point: Point, theta: np.ndarray, at: Derivatives, weights: Any = 1.0) -> Fit:
         """Make the fit at `theta`, with the Monte Carlo error that the run and its `weights` leave in it."""

@@ -21,7 +21,7 @@ from .parameters import Penalty
 from .pieces import Piece
 from .results import ERGMResults, PosteriorResults
 from .sampler import derived_seed
-from .simulation import draw_states
+from .simulation import SPARE_TIES_PER_NODE, draw_states
 from .table import Table
 
 MOST_PARAMETERS = 1500
@@ -30,7 +30,7 @@ _OPTIONS = {
     "mple": ("cov_type", "draws"),
     "bayes": ("draws", "chains", "prior_mean", "prior_sd", "variance_prior"),
 }
-_SPARE_TIES_PER_NODE = 100
+_MOST_TIES = 10**8
 
 
 def require_count(value: Any, name: str, least: int) -> None:
@@ -311,15 +311,17 @@ class Model(Savable):
                 raise ValueError("A decay must lie between 0 and 20.")
             thetas.append(finite(part, theta)[None])
             table = Table(part.independent_part().pieces, n_jobs)
-            densities.append(
-                table.expected_ties(thetas[-1][0, part.parameters.independent]) / max(part.n_free, 1)
-            )
+            ties = table.expected_ties(thetas[-1][0, part.parameters.independent])
+            if ties > _MOST_TIES:
+                raise ValueError(
+                    f"These parameters give about {ties:,.0f} ties, and the limit is {_MOST_TIES:,}. For a mean "
+                    "degree of d among n nodes, edges is about log(d / n)."
+                )
+            densities.append(ties / max(part.n_free, 1))
         lengths = None if sweeps is None else (sweeps, sweeps)
         pieces = [part.sampled for part in self._components]
         return list(
-            self._draw(
-                pieces, thetas, densities, n, resolve_seed(seed), n_jobs, _SPARE_TIES_PER_NODE, lengths
-            )
+            self._draw(pieces, thetas, densities, n, resolve_seed(seed), n_jobs, SPARE_TIES_PER_NODE, lengths)
         )
 
     def _draw(

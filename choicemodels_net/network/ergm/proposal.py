@@ -14,7 +14,7 @@ from ...base.random import below, uniform
 from ..terms import change as op
 from ..terms.counts import Reciprocated, pattern
 from ..terms.design import change_rows, combine_codes
-from ..terms.graph import IN, MUTUAL, OUT, Graph, holds, member, mirror, size
+from ..terms.graph import IN, MUTUAL, OUT, Graph, holds, member, mirror, signed, size
 from .pieces import Classes, Piece, tie_matrix
 
 CLOSING, RETURNING, LISTED, BY_CLASS = range(4)
@@ -145,7 +145,7 @@ def propose(
             return 0, 0
         pick = below(rng, 2 * n_ties)
         end = 1 if way >= shares[CLOSING] else proposal.first_side if graph.sides > 1 else pick & 1
-        i, k = np.int64(ties[np.uint64(pick >> 1), end]), np.int64(ties[np.uint64(pick >> 1), 1 - end])
+        i, k = signed(ties[np.uint64(pick >> 1), end]), signed(ties[np.uint64(pick >> 1), 1 - end])
         if way >= shares[CLOSING]:
             return i, k
         row = mirror(graph, proposal.second_side) * graph.n + k
@@ -154,10 +154,10 @@ def propose(
         if len(proposal.listed) == 0:
             return 0, 0
         pair = np.uint64(below(rng, len(proposal.listed)))
-        return np.int64(proposal.listed[pair, 0]), np.int64(proposal.listed[pair, 1])
+        return signed(proposal.listed[pair, 0]), signed(proposal.listed[pair, 1])
     pair, spans = np.uint64(proposal.cells[np.uint64(below(rng, len(proposal.cells)))]), proposal.spans
-    i = np.int64(proposal.members[np.uint64(spans[pair, 0] + below(rng, np.int64(spans[pair, 1])))])
-    return i, np.int64(proposal.members[np.uint64(spans[pair, 2] + below(rng, np.int64(spans[pair, 3])))])
+    i = signed(proposal.members[np.uint64(spans[pair, 0] + below(rng, signed(spans[pair, 1])))])
+    return i, signed(proposal.members[np.uint64(spans[pair, 2] + below(rng, signed(spans[pair, 3])))])
 
 
 @helper

@@ -7,18 +7,19 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pandas as pd
-from scipy import linalg
+from scipy import linalg, special
 
 from ...base.errors import listing
 from ...base.results import Results
 from ...base.store import single_threaded_blas
 from ..results import NetworkResults
-from .component import Component, Fit
+from .component import Component, DegeneracyError, Fit
 from .diagnostics import effective_size, r_hat
 from .path import least_steps, log_likelihood
 from .pieces import Piece
 from .plots import plot_curves, plot_traces
 from .sampler import derived_seed
+from .simulation import SPARE_TIES_PER_NODE
 from .smooth import curve_table
 
 if TYPE_CHECKING:
@@ -51,6 +52,7 @@ class ERGMResults(NetworkResults):
     """
 
     title = "Exponential random graph model"
+    _spare_ties = 0
 
     def __init__(
         self, model: "Model", fits: list[Fit], method: str, seed: int, n_jobs: int | None = None
@@ -131,8 +133,14 @@ class ERGMResults(NetworkResults):
 
     @property
     def llnull(self) -> float:
-        """The log-likelihood when every dyad is a fair coin, as in R."""
-        return -self.nobs * np.log(2)
+        """The log-likelihood of the model with `edges` alone, in each of its parts."""
+        counts = np.array([[part.n_ties, part.n_free - part.n_ties] for part, _ in self._parts], dtype=float)
+        return float(special.xlogy(counts, counts / counts.sum(axis=1, keepdims=True)).sum())
+
+    @property
+    def prsquared(self) -> float:
+        """McFadden's pseudo R-squared against `llnull`."""
+        return 1 - self.llf / self.llnull if self.llnull else np.nan
 
     @property
     def df_model(self) -> Any:
@@ -190,9 +198,8 @@ class ERGMResults(NetworkResults):
     def _simulate_pieces(
         self, pieces: list[list[Piece]], n: int, seed: int, n_jobs: int | None
     ) -> Iterator[Any]:
-        return self.model._draw(
-            pieces, self._thetas(n, seed), [fit.density for fit in self._fits], n, seed, n_jobs
-        )
+        densities = [fit.density for fit in self._fits]
+        return self.model._draw(pieces, self._thetas(n, seed), densities, n, seed, n_jobs, self._spare_ties)
 
     def _simulations(self, n: int, seed: int, n_jobs: int | None) -> Iterator[Any]:
         return self._simulate_pieces([part.sampled for part, _ in self._parts], n, seed, n_jobs)
@@ -230,7 +237,11 @@ class ERGMResults(NetworkResults):
             facts.append(("Covariance type", self.cov_type))
         if sum(least_steps(fit) for fit in self._fits if fit.llf is None) > _PATIENCE:
             return [*facts, ("Log-likelihood", "ask for .llf")]
-        if np.isnan(self.llf):
+        try:
+            llf = self.llf
+        except DegeneracyError:
+            return [*facts, ("Log-likelihood", "does not mix")]
+        if np.isnan(llf):
             return [*facts, ("Log pseudo-likelihood", f"{self.pseudo_llf:,.2f}")]
         facts += [
             ("Log-likelihood", f"{self.llf:,.2f}"),
@@ -269,6 +280,7 @@ class PosteriorResults(ERGMResults):
     """
 
     title = "Bayesian exponential random graph model"
+    _spare_ties = SPARE_TIES_PER_NODE  # the tails of a posterior may well give dense networks
 
     @cached_property
     def _trace(self) -> np.ndarray:

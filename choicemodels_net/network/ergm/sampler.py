@@ -57,6 +57,9 @@ class Sampler:
             Chain(piece, _most_ties(piece, count, spare)) for piece, count in zip(pieces, ties, strict=True)
         ]
         self.typical_ties, self.n_free = sum(ties), sum(piece.n_free for piece in pieces)
+        # A proposal takes time in proportion to the degrees at the ends of a tie, and a block must stay short.
+        degrees = np.concatenate([np.bincount(piece.all_ties.ravel()) for piece in pieces]).astype(float)
+        self.block = int(STEPS_PER_BLOCK / np.clip(degrees @ degrees / max(degrees.sum(), 1) / 12, 1, 128))
         self._streams = 0
 
     def __enter__(self) -> Self:
@@ -123,13 +126,13 @@ class Run:
 
         def walk(task: tuple[int, int, int]) -> int:
             chain, piece, step = task
-            last = min(step + STEPS_PER_BLOCK, n_draws * intervals[piece])
+            last = min(step + sampler.block, n_draws * intervals[piece])
             rng, rows = self._rngs[chain][piece], out[chain, piece]
             self.chains[chain][piece].walk(self.targets[piece], rng, step, last, intervals[piece], rows)
             return last - step
 
         threads = sampler.n_jobs if n_draws * max(intervals) > _THREADED_STEPS // len(self.chains) else 1
-        for step in range(0, n_draws * max(intervals), STEPS_PER_BLOCK):
+        for step in range(0, n_draws * max(intervals), sampler.block):
             pieces = [piece for piece, interval in enumerate(intervals) if step < n_draws * interval]
             tasks = [(chain, piece, step) for piece in pieces for chain in range(len(self.chains))]
             for steps in map_blocks(walk, tasks, threads):
@@ -181,13 +184,12 @@ class Run:
     def states(self, n: int, sweeps: float, etas: np.ndarray | None = None) -> Iterator[list[np.ndarray]]:
         """Yield the free ties of every piece in `n` states, taking turns among the chains, `sweeps` apart.
 
-        With `etas`, each state is drawn at the coefficients of its own row.
+        With `etas`, each state is drawn at the coefficients of its own row, starting at the data.
         """
-        if etas is not None:
-            self.chains = self.chains[:1]
-        for start in range(0, n, len(self.chains)):
+        for start in range(0, n, len(self.chains) if etas is None else 1):
             if etas is not None:
                 self.targets = self.sampler.targets(etas[start])
+                self.chains = [[chain.clone() for chain in self.sampler.observed]]
             self.chains = self.chains[: n - start]
             self.advance(1, sweeps)
             for pieces in self.chains:

@@ -9,6 +9,8 @@ from .component import degenerate
 from .pieces import Piece
 from .sampler import CHAINS, Run, Sampler
 
+# Where coefficients were not fitted to the data, networks may be this much denser before they have run away.
+SPARE_TIES_PER_NODE = 100
 _PILOT_PER_CHAIN = 12
 _TAUS_APART = 2.5
 

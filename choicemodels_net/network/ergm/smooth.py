@@ -16,7 +16,7 @@ def curve_table(
 
     `cov` is the inverse of the penalised information, which allows for the penalty's bias as well as for noise.
     """
-    largest = np.count_nonzero(component.with_terms([shape.tails]).statistics > 0.5)
+    largest = int((component.with_terms([shape.tails]).statistics > 0.5).sum())
     counts = np.arange(max(largest, 1) + 1)
     basis = shape.basis(counts)
     curve, errors = basis @ theta, np.sqrt(np.einsum("kp,pq,kq->k", basis, cov, basis))

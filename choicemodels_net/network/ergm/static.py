@@ -119,8 +119,8 @@ def _nodal_effects(network: Network) -> list[Term]:
     n = network.n_nodes
     if n * len(kinds) > MOST_RANDOM_EFFECTS:
         raise ValueError(
-            f"The model would have {n * len(kinds):,} random effects, and the limit is {MOST_RANDOM_EFFECTS}. Use P2, or "
-            "let gwdegree or smooth_degree stand for the nodes' differences."
+            f"The model would have {n * len(kinds):,} random effects, and the limit is {MOST_RANDOM_EFFECTS}. "
+            "Use P2, or let gwdegree or smooth_degree stand for the nodes' differences."
         )
     return [
         Term(

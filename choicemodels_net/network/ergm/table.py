@@ -251,6 +251,12 @@ class Table:
         """Add up the dyads' probabilities of a tie."""
         return sum(self._map(lambda rows: rows.counts.sum(axis=1) @ special.expit(_logits(rows, eta)[:, 1])))
 
+    def largest_moves(self, directions: np.ndarray) -> np.ndarray:
+        """Find the most that a step along each column of `directions` changes any log-odds."""
+        return np.max(
+            list(self._map(lambda rows: np.abs(rows.values @ directions).max(axis=(0, 1), initial=0))), axis=0
+        )
+
     @cached_property
     def ranges(self) -> Ranges:
         parts = np.array(list(self._map(_ranges)))

@@ -242,8 +242,9 @@ def _match_nodes(
     if any(wave.n_nodes < len(ids) for wave in waves):
         if absent is None and all(wave.degree.all() for wave in waves):
             raise ValueError(
-                "The waves have different nodes and no isolates, so a node without ties cannot be told from one that is "
-                "gone. Pass absent='isolated' if every node was there throughout, or absent='left' if nodes come and go."
+                "The waves have different nodes and no isolates, so a node without ties cannot be told from one "
+                "that is gone. Pass absent='isolated' if every node was there throughout, or absent='left' if "
+                "nodes come and go."
             )
         if absent == "isolated":
             waves = _with_everyone(waves, ids, origins)

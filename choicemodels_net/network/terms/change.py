@@ -12,7 +12,7 @@ from numba import types
 from numba.extending import intrinsic
 
 from ...base.jit import helper, kernel
-from .graph import MUTUAL, Graph, count_shared, holds, list_shared, member, mirror, size, toggle
+from .graph import MUTUAL, Graph, count_shared, holds, list_shared, member, mirror, signed, size, toggle
 
 MATCH, SUM, LEVEL, MIX, ABSDIFF, DENSE, SPARSE, RETURNED, DEGREE, ENTRY, EDGEWISE, DYADWISE, CUSTOM = range(
     13
@@ -28,7 +28,7 @@ class Program(NamedTuple):
     instructions: np.ndarray
     nodes: np.ndarray
     numbers: np.ndarray
-    index: np.ndarray
+    patterns: np.ndarray
     starts: np.ndarray
     columns: np.ndarray
     weights: np.ndarray
@@ -91,7 +91,7 @@ def _of_attributes(program: Program, step: int, i: int, j: int, far: bool) -> tu
         return 0, abs(x - y) if power == 1 else abs(x - y) ** power
     if kind == DENSE:
         return 0, program.numbers[code[step, B] + int(x * top + y)]
-    place = -1 if far else find(program.index, code[step, C], int(x), int(y))
+    place = -1 if far else find(program.patterns, code[step, C], int(x), int(y))
     return 0, 0.0 if place < 0 else program.numbers[code[step, B] + place]
 
 
@@ -117,7 +117,7 @@ def change(
     """
     code, n, count = program.instructions, graph.n, np.uint64(0)
     if returned == AS_IS:
-        returned = np.int64(graph.sides > 1 and not far and holds(graph, head, tail))
+        returned = signed(graph.sides > 1 and not far and holds(graph, head, tail))
     for step in range(len(code)):
         kind, slot, top = code[step, KIND], code[step, SLOT], code[step, TOP]
         i, j = (head, tail) if code[step, FLIP] else (tail, head)
@@ -154,9 +154,7 @@ def change(
                 level, amount = 0, float(size(graph, walked)) if kind == DYADWISE else 0.0
             else:
                 for place in range(n_shared if kind == EDGEWISE else size(graph, walked)):
-                    node = (
-                        np.int64(scratch.shared[place]) if kind == EDGEWISE else member(graph, walked, place)
-                    )
+                    node = signed(scratch.shared[place]) if kind == EDGEWISE else member(graph, walked, place)
                     if node != i:
                         partners = count_shared(graph, own * n + i, other * n + node, scratch.spare) - present
                         scratch.slots[count], scratch.amounts[count] = slot + min(partners, top), 1.0
@@ -164,7 +162,7 @@ def change(
                 continue
         scratch.slots[count], scratch.amounts[count] = slot + level, amount
         count += np.uint64(1)
-    return np.int64(count)
+    return signed(count)
 
 
 @helper
@@ -191,7 +189,7 @@ def changes(
     With `insert`, add the ties to the graph instead, one by one, and their changes to the first row.
     """
     for dyad in range(len(source)):
-        i, j, unknown = source[dyad], target[dyad], np.int64(-1)
+        i, j, unknown = source[dyad], target[dyad], signed(-1)
         present = tied[dyad] = not far and holds(graph, i, j)
         for entry in range(
             change(graph, program, scratch, i, j, present, far, returned, unknown, unknown, unknown)

@@ -273,7 +273,7 @@ class Partners(Distribution):
     type: str = "OTP"
 
     def key(self) -> Hashable:
-        return type(self), self.type
+        return type(self).__name__, self.type
 
     def largest(self, store: Store) -> int:
         return store.n_nodes - 2

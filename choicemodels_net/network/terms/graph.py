@@ -17,6 +17,8 @@ OUT, IN, MUTUAL = range(3)
 START, SIZE, ROOM = range(3)
 _LONG_ROW = 32
 _EXACT_NODES = 512
+# Arrays and indices are unsigned, which spares numba its check for negative indices. Arithmetic is signed.
+signed: Any = np.int64
 
 
 class Graph(NamedTuple):
@@ -67,12 +69,12 @@ def mirror(graph: Graph, side: int) -> int:
 
 @helper
 def size(graph: Graph, row: int) -> int:
-    return np.int64(graph.rows[np.uint64(row), SIZE])
+    return signed(graph.rows[np.uint64(row), SIZE])
 
 
 @helper
 def member(graph: Graph, row: int, place: int) -> int:
-    return np.int64(graph.pool[np.uint64(graph.rows[np.uint64(row), START] + place)])
+    return signed(graph.pool[np.uint64(graph.rows[np.uint64(row), START] + place)])
 
 
 @helper
@@ -90,7 +92,7 @@ def holds(graph: Graph, row: int, node: int) -> bool:
     if graph.exact or not found:
         return found
     if size(graph, row) > _LONG_ROW:  # a hub's neighbours mostly have shorter lists
-        side = np.int64(row >= graph.n) + np.int64(row >= 2 * graph.n)
+        side = signed(row >= graph.n) + signed(row >= 2 * graph.n)
         row, node = mirror(graph, side) * graph.n + node, row - side * graph.n
     return _place(graph, row, node) >= 0
 
@@ -189,5 +191,5 @@ def has_tie(graph: Graph, i: int, j: int) -> bool:
 def neighbours(graph: Graph, i: int, incoming: bool = False) -> np.ndarray:
     """List the nodes that `i` has ties to, or from. For the change function of a `Custom` count."""
     row = i + graph.n if incoming and graph.sides > 1 else i
-    start = np.int64(graph.rows[row, START])
+    start = signed(graph.rows[row, START])
     return graph.pool[start : start + size(graph, row)]

@@ -65,9 +65,11 @@ def test_labels_are_matched_by_id():
         assert ERGM("edges + triangle", network, blocks=blocks).statistics.equals(expected)
     assert list(ERGM("edges", network, blocks=[0] * 12).statistics.index) == ["edges"]
     for options, message in [
-        ({"blocks": labels[1:]}, "no label for node 0"), ({"blocks": [0, 1]}, "each of the 12"),
-        ({"blocks": labels, "between": "triangle"}, "dyad-independent"), ({"between": "edges"}, "needs blocks="),
+        ({"blocks": labels[1:]}, "no label for node 0"),
+        ({"blocks": [0, 1]}, "each of the 12"),
+        ({"blocks": labels, "between": "triangle"}, "dyad-independent"),
+        ({"between": "edges"}, "needs blocks="),
         ({"blocks": range(12)}, "No dyad is free"),
-    ]:  # fmt: skip
+    ]:
         with pytest.raises(ValueError, match=message):
             ERGM("edges", network, **options).fit()

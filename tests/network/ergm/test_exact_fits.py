@@ -83,6 +83,7 @@ def test_more_dyads_than_32_bits_hold():
     network = from_matrix(np.zeros((2, 2)), False)
     network = type(network)(network.edges, np.arange(n)).with_edges(*ends)
     results = ERGM("edges", network).fit()
+    assert results.llf == pytest.approx(results.llnull) and abs(results.prsquared) < 1e-9
     assert results.nobs == n * (n - 1) // 2
     assert results.params.item() == pytest.approx(special.logit(network.density), abs=1e-9)
 
@@ -108,6 +109,20 @@ def test_simulated_errors_equal_the_true_ones_of_reciprocity(cov_type, many_ties
     np.testing.assert_allclose(pseudo.params, exact.params, atol=1e-6)
     np.testing.assert_allclose(pseudo.bse, exact.bse, rtol=0.15)
     assert model.fit("mple", cov_type="nonrobust").bse["mutual"] < 0.75 * exact.bse["mutual"]
+
+
+@pytest.mark.parametrize("awkward", ["far from 0", "outlier"])
+def test_little_information_is_not_mistaken_for_separation(awkward):
+    y, x = random_matrix(20, 0.3, False, 0), np.random.default_rng(0).normal(size=20)
+    y[0] = y[:, 0] = 0
+    plain = ERGM("edges + nodecov('x')", from_matrix(y[1:, 1:], False, x=x[1:])).fit()
+    x[0] = -1e6 * np.sign(plain.params["nodecov.x"])
+    network = (
+        from_matrix(y, False, x=x) if awkward == "outlier" else from_matrix(y[1:, 1:], False, x=x[1:] + 2e5)
+    )
+    results = ERGM("edges + nodecov('x')", network).fit()
+    assert results.params["nodecov.x"] == pytest.approx(plain.params["nodecov.x"], rel=1e-3)
+    assert results.bse["nodecov.x"] == pytest.approx(plain.bse["nodecov.x"], rel=1e-3)
 
 
 def test_offsets():
@@ -159,11 +174,13 @@ def test_empty_and_complete_networks(n, tied, method):
 @pytest.mark.parametrize(
     ("n", "formula", "message"),
     [
-        (2, "edges + triangle", "No tie changes 'triangle'"), (9, "edges + nodematch('own')", "No tie changes 'nodematch.own'"),
-        (9, "edges + kstar(1)", "'edges', 'kstar1' are collinear"), (9, "edges + nodefactor('g', levels=TRUE)", "collinear"),
+        (2, "edges + triangle", "No tie changes 'triangle'"),
+        (9, "edges + nodematch('own')", "No tie changes 'nodematch.own'"),
+        (9, "edges + kstar(1)", "'edges', 'kstar1' are collinear"),
+        (9, "edges + nodefactor('g', levels=TRUE)", "collinear"),
         (9, "gwesp(1, TRUE) + gwdsp(1, TRUE) + gwnsp(1, TRUE)", "collinear"),
     ],
-)  # fmt: skip
+)
 def test_terms_without_an_estimate(n, formula, message):
     network = from_matrix(random_matrix(n, 0.5, False, 0), False, own=range(n), g=np.arange(n) % 2)
     with pytest.raises(ValueError, match=message):

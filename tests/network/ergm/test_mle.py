@@ -186,11 +186,16 @@ def test_saving(tmp_path):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"method": "MLE "}, "Did you mean 'mle'"), ({"draws": 100}, "no use for 'draws'"), ({"mc_error": 0}, "share"),
-        ({"method": "mple", "cov_type": "HC0"}, "godambe"), ({"method": "bayes", "chains": 0}, "chains"), ({"n_jobs": 0}, "n_jobs"),
-        ({"method": "bayes", "prior_sd": -1}, "positive"), ({"method": "bayes", "prior_mean": {"edge": 1}}, "Did you mean"),
+        ({"method": "MLE "}, "Did you mean 'mle'"),
+        ({"draws": 100}, "no use for 'draws'"),
+        ({"mc_error": 0}, "share"),
+        ({"method": "mple", "cov_type": "HC0"}, "godambe"),
+        ({"method": "bayes", "chains": 0}, "chains"),
+        ({"n_jobs": 0}, "n_jobs"),
+        ({"method": "bayes", "prior_sd": -1}, "positive"),
+        ({"method": "bayes", "prior_mean": {"edge": 1}}, "Did you mean"),
     ],
-)  # fmt: skip
+)
 def test_bad_options(karate, options, message):
     with pytest.raises(ValueError, match=message):
         karate.model.fit(**options)

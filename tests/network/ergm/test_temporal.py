@@ -125,6 +125,17 @@ def test_waves_made_from_edge_lists_must_say_what_absence_means():
         TERGM(SEPARABLE, [wave("ab bc cd"), wave("ab ac")])
 
 
+def test_a_wave_may_have_no_ties():
+    y = markov_waves(12, 4, form=0.15)
+    y[1] = 0
+    results = TERGM("Form(~edges + mutual) + Persist(~edges + mutual)", networks(y)).fit(seed=0)
+    assert (
+        np.isfinite(results.params).all()
+        and np.isfinite(results.llf)
+        and len(results.simulate(seed=0)[0]) == 3
+    )
+
+
 def test_forecasts():
     y = markov_waves(12, 3, directed=False, form=0.2)
     results = TERGM(SEPARABLE, networks(y, False)).fit()

@@ -10,11 +10,27 @@ from choicemodels_net.network.terms import parse
 @pytest.mark.parametrize(
     ("text", "value"),
     [
-        ("TRUE", True), ("F", False), ("True", True), ("NULL", None), ("2L", 2), ("-.5", -0.5), ("1e-3", 0.001), ("-Inf", -math.inf),
-        ("2:4", [2, 3, 4]), ("3:1", [3, 2, 1]), ("-(1:2)", [-1, -2]), ("-1:1", [-1, 0, 1]), ("c(1, 3:4)", [1, 3, 4]), ("-c(1, 2)", [-1, -2]),
-        ("['a', \"b + c)\"]", ["a", "b + c)"]), ("(1, 2)", [1, 2]), ("~Grade", "Grade"), ("`größe 2`", "größe 2"), ("log(2)", math.log(2)),
+        ("TRUE", True),
+        ("F", False),
+        ("True", True),
+        ("NULL", None),
+        ("2L", 2),
+        ("-.5", -0.5),
+        ("1e-3", 0.001),
+        ("-Inf", -math.inf),
+        ("2:4", [2, 3, 4]),
+        ("3:1", [3, 2, 1]),
+        ("-(1:2)", [-1, -2]),
+        ("-1:1", [-1, 0, 1]),
+        ("c(1, 3:4)", [1, 3, 4]),
+        ("-c(1, 2)", [-1, -2]),
+        ("['a', \"b + c)\"]", ["a", "b + c)"]),
+        ("(1, 2)", [1, 2]),
+        ("~Grade", "Grade"),
+        ("`größe 2`", "größe 2"),
+        ("log(2)", math.log(2)),
     ],
-)  # fmt: skip
+)
 def test_literals(text, value):
     (call,) = parse(f"term({text}, a.name={text})")
     assert call.args == (value,) and call.kwargs == {"a_name": value}

@@ -102,10 +102,13 @@ def test_a_covariate_may_come_in_any_form():
 @pytest.mark.parametrize(
     ("values", "message"),
     [
-        (np.ones((2, 2)), "shape"), (np.triu(np.ones((3, 3))), "symmetric"), (np.full((3, 3), np.nan), "missing"),
-        (pd.DataFrame(np.ones((2, 2))), "lacks node 2"), (pd.DataFrame(np.ones((3, 3)), columns=list("012")), "numbers in one place"),
+        (np.ones((2, 2)), "shape"),
+        (np.triu(np.ones((3, 3))), "symmetric"),
+        (np.full((3, 3), np.nan), "missing"),
+        (pd.DataFrame(np.ones((2, 2))), "lacks node 2"),
+        (pd.DataFrame(np.ones((3, 3)), columns=list("012")), "numbers in one place"),
     ],
-)  # fmt: skip
+)
 def test_bad_covariates(values, message):
     with pytest.raises(ValueError, match=message):
         ERGM("edgecov('w')", from_matrix(1 - np.eye(3), False), covariates={"w": values})
@@ -114,15 +117,31 @@ def test_bad_covariates(values, message):
 @pytest.mark.parametrize(
     ("formula", "message"),
     [
-        ("edge", "Did you mean 'edges'"), ("nodematch('grup')", "Did you mean 'group'"), ("mutual", "for directed networks"),
-        ("gwesp(0.5, fix=TRUE)", r"Write gwesp\(decay=NULL, fixed=FALSE"), ("gwesp(fixed=TRUE)", "decay"), ("degree(1.5)", "whole numbers"),
-        ("nodecov('gap')", "missing or infinite for node 1"), ("nodematch('gap')", "missing"), ("nodecov('comma')", "looks numeric"),
-        ("nodecov('group')", "must hold numbers"), ("nodematch('spaced')", "surrounding spaces"), ("nodefactor('group', levels=7)", "by position"),
-        ("nodefactor('group', levels='c')", "Unknown level"), ("nodefactor('one')", "no statistics"), ("edges + edges", "more than once"),
-        ("edgecov('w')", "covariates="), ("stability", "TERGM"), ("Form(~edges)", "TERGM"), ("offset(gwesp)", "fixed=TRUE"),
-        ("esp(1, type='OT')", "type of shared partner"), ("cycle(5)", "from 3 to 4"), ("1", "no terms"), ("nodematch(c('group', 'one'))", "one node attribute"),
+        ("edge", "Did you mean 'edges'"),
+        ("nodematch('grup')", "Did you mean 'group'"),
+        ("mutual", "for directed networks"),
+        ("gwesp(0.5, fix=TRUE)", r"Write gwesp\(decay=NULL, fixed=FALSE"),
+        ("gwesp(fixed=TRUE)", "decay"),
+        ("degree(1.5)", "whole numbers"),
+        ("nodecov('gap')", "missing or infinite for node 1"),
+        ("nodematch('gap')", "missing"),
+        ("nodecov('comma')", "looks numeric"),
+        ("nodecov('group')", "must hold numbers"),
+        ("nodematch('spaced')", "surrounding spaces"),
+        ("nodefactor('group', levels=7)", "by position"),
+        ("nodefactor('group', levels='c')", "Unknown level"),
+        ("nodefactor('one')", "no statistics"),
+        ("edges + edges", "more than once"),
+        ("edgecov('w')", "covariates="),
+        ("stability", "TERGM"),
+        ("Form(~edges)", "TERGM"),
+        ("offset(gwesp)", "fixed=TRUE"),
+        ("esp(1, type='OT')", "type of shared partner"),
+        ("cycle(5)", "from 3 to 4"),
+        ("1", "no terms"),
+        ("nodematch(c('group', 'one'))", "one node attribute"),
     ],
-)  # fmt: skip
+)
 def test_bad_terms(formula, message):
     attributes = {
         "group": list("aab"),
