@@ -3,15 +3,20 @@
     python benchmarks/ergm.py [lazega faux_mesa_high faux_magnolia_high waves mle mple blocks]
 
 The first three read CHOICEMODELS_NET_DATA. They and `waves` run every tool on one core, and need ergmx (PyPI)
-and an R with ergm and tergm, whose Rscript the variable RSCRIPT may name. SEEDS is the number of fits by each.
+and an R with ergm and tergm, whose Rscript the variable RSCRIPT may name. SEEDS is the number of fits by each,
+and LIMIT the processor seconds after which a peer is stopped.
 """
 
 import os
+import resource
+import signal
 import subprocess
 import sys
 import tempfile
 import time
 import warnings
+from concurrent.futures.process import BrokenProcessPool
+from functools import partial
 from pathlib import Path
 
 import networkx as nx
@@ -23,6 +28,7 @@ from network_data import planted_blocks
 import choicemodels_net as cmn
 
 SEEDS = range(1, 1 + int(os.environ.get("SEEDS", 2)))
+LIMIT = int(os.environ.get("LIMIT", 600))
 FORMULAS = {
     "lazega": "edges + nodecov('Years') + nodematch('Practice') + nodematch('Gender') + nodematch('Office')"
     " + gwesp(0.5, fixed=TRUE)",
@@ -88,11 +94,17 @@ def prepare_ours(formula, networks, seed, llf_error):
     return job
 
 
+def limit_time():
+    seconds = LIMIT + int(time.process_time()) + 3  # the three are for starting R
+    resource.setrlimit(resource.RLIMIT_CPU, (seconds, seconds))
+
+
 def prepare_ergmx(formula, networks, seed):
     import ergmx
 
     warnings.simplefilter("ignore")
     graphs = [network.to_networkx() for network in networks]
+    limit_time()
 
     def job():
         fit = (
@@ -113,8 +125,11 @@ def measure_r(formula, networks, seed):
             network.nodes.to_csv(f"{prefix}.nodes.csv")
         script = [os.environ.get("RSCRIPT", "Rscript"), str(Path(__file__).with_suffix(".R"))]
         arguments = [formula, str(networks[0].directed).upper(), str(seed), *prefixes]
-        output = subprocess.run(script + arguments, capture_output=True, text=True, check=True).stdout
-    seconds, peak, llf, error, *params = map(float, output.splitlines()[-1].split())
+        run = subprocess.run(script + arguments, capture_output=True, text=True, preexec_fn=limit_time)
+    if run.returncode == -signal.SIGKILL:
+        raise TimeoutError
+    run.check_returncode()
+    seconds, peak, llf, error, *params = map(float, run.stdout.splitlines()[-1].split())
     return Measurement(seconds, peak, (llf, error, np.array(params)))
 
 
@@ -122,24 +137,25 @@ def against_peers(job):
     """Run the peers at their defaults, and ask of our log-likelihood the smaller of their errors."""
     formula, networks, cores = FORMULAS[job], networks_of(job), os.sched_getaffinity(0)
     os.sched_setaffinity(0, {min(cores)})
-    runs = {
-        "ergmx": [measure_on_one_core(prepare_ergmx, formula, networks, seed) for seed in SEEDS],
-        "R": [measure_r(formula, networks, seed) for seed in SEEDS],
-    }
-    print(
-        job, {tool: [run.seconds for run in own] for tool, own in runs.items()}, file=sys.stderr, flush=True
-    )
-    llf_error = min(np.mean([run.value[1] for run in own]) for own in runs.values())
+    runs, stopped = {}, []
+    for tool, fit in {"ergmx": partial(measure_on_one_core, prepare_ergmx), "R": measure_r}.items():
+        try:
+            runs[tool] = [fit(formula, networks, seed) for seed in SEEDS]
+        except (BrokenProcessPool, TimeoutError):
+            stopped.append(tool)
+    llf_error = min((np.mean([run.value[1] for run in own]) for own in runs.values()), default=None)
     runs["ours"] = [measure_on_one_core(prepare_ours, formula, networks, seed, llf_error) for seed in SEEDS]
     os.sched_setaffinity(0, cores)
     seconds = {tool: np.mean([run.seconds for run in own]) for tool, own in runs.items()}
+    for tool in stopped:
+        yield [job, tool, f"over {LIMIT}", f"over {LIMIT / seconds['ours']:.1f}", "", "", "", ""]
     for tool, own in runs.items():
         llf, error, params = (np.array([run.value[k] for run in own]) for k in range(3))
-        spread = np.sqrt(np.mean(params.var(axis=0, ddof=1) / runs["ours"][0].value[3] ** 2))
-        yield [
-            job, tool, f"{seconds[tool]:.1f}", f"{seconds[tool] / seconds['ours']:.1f}", f"{spread:.3f}",
-            f"{llf.mean():.2f}", f"{error.mean():.2f}", f"{max(run.peak_mb for run in own):.0f}",
-        ]  # fmt: skip
+        scaled = params / runs["ours"][0].value[3]
+        spread = f"{np.sqrt(scaled.var(axis=0, ddof=1).mean()):.3f}" if len(own) > 1 else ""
+        times = [f"{seconds[tool]:.1f}", f"{seconds[tool] / seconds['ours']:.1f}"]
+        peak = max(run.peak_mb for run in own)
+        yield [job, tool, *times, spread, f"{llf.mean():.2f}", f"{error.mean():.2f}", f"{peak:.0f}"]
 
 
 def prepare_large(network, method, labels):
