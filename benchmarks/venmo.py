@@ -76,7 +76,15 @@ def main():
         for job in arguments.jobs:
             taken = measure(prepare, job, folder, n_events)
             report, cpu = taken.value
-            rows.append([f"{n_events:,}", job, f"{taken.seconds:.1f}", f"{cpu:.1f}", f"{taken.peak_mb * 2**20 / 1e9:.2f}"])
+            rows.append(
+                [
+                    f"{n_events:,}",
+                    job,
+                    f"{taken.seconds:.1f}",
+                    f"{cpu:.1f}",
+                    f"{taken.peak_mb * 2**20 / 1e9:.2f}",
+                ]
+            )
             print(report, rows[-1], sep="\n", flush=True)
     print_table(["Events", "Job", "Wall (s)", "CPU (s)", "Peak (GB)"], rows)
 

@@ -1,6 +1,6 @@
 """A synthetic log shaped like the paper's payments, written as Parquet files.
 
-There is a node for every 20 events. Activity is heavy-tailed, and each of four hubs deals with about 5% of all
+A node joins every 20 events. Activity is heavy-tailed, and each of four hubs deals with about 5% of all
 nodes. About 73% of the events go to an earlier partner and 7% to a partner's partner.
 """
 
@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 FULL_EVENTS, FULL_NODES, FULL_CHOICES, FULL_SAMPLE = 501_000_000, 25_000_000, 12_909_800, 129_098
-REPEAT, FOF, HUBS, TO_HUB = 0.73, 0.068, 4, 0.043
+REPEAT, FOF, HUBS, TO_HUB = 0.73, 0.068, 4, 0.045
 FILE_EVENTS = 5_000_000
 BEGIN, THREE_WEEKS = np.datetime64("2016-01-01", "s"), 21 * 86_400
 
@@ -30,8 +30,8 @@ def start_of_choices(n_events):
 
 
 @numba.njit(cache=True)
-def _fill(rng, events, ties, last_partner, counts):
-    n_nodes, (n_ties, n_joined) = len(last_partner), counts
+def _fill(rng, events, first, ties, last_partner, counts):
+    n_ties, n_joined = counts
     for row in range(len(events)):
         kind, sender, receiver = rng.random(), -1, -1
         if n_ties > 100 and kind < REPEAT + FOF:
@@ -53,11 +53,11 @@ def _fill(rng, events, ties, last_partner, counts):
                 sender, receiver = ties[tie, 0], ties[tie, 1]
             receiver = last_partner[receiver]
         while sender == receiver:
-            sender = int(n_nodes * rng.random() ** 2)
-            if n_joined < n_nodes and rng.random() < 0.27:
-                sender, n_joined = n_joined, n_joined + 1
-            to_hub = rng.random() < TO_HUB
-            receiver = int(HUBS * rng.random()) if to_hub else int(n_nodes * rng.random() ** 2)
+            sender = int(n_joined * rng.random() ** 2)
+            receiver = int(HUBS * rng.random() if rng.random() < TO_HUB else n_joined * rng.random() ** 2)
+            if n_joined < min((first + row + 200) * FULL_NODES / FULL_EVENTS, len(last_partner)):
+                sender, receiver = (n_joined, receiver) if rng.random() < 0.5 else (sender, n_joined)
+                n_joined += 1
         events[row, 0], events[row, 1] = sender, receiver
         last_partner[sender], last_partner[receiver] = receiver, sender
         if n_ties < len(ties):
@@ -72,14 +72,18 @@ def generate(folder, n_events, seed=0):
         return
     partial = folder.with_suffix(".partial")
     partial.mkdir(parents=True, exist_ok=True)
-    rng, counts = np.random.default_rng(seed), np.zeros(2, np.int64)
+    rng, counts = np.random.default_rng(seed), np.array([0, HUBS])
     ties = np.empty((int(n_events * 0.28), 2), np.int32)
     last_partner = np.zeros(scaled(FULL_NODES, n_events), np.int32)
     for first in range(0, n_events, FILE_EVENTS):
         events = np.empty((min(FILE_EVENTS, n_events - first), 2), np.int32)
-        _fill(rng, events, ties, last_partner, counts)
+        _fill(rng, events, first, ties, last_partner, counts)
         # Ids have gaps, and their order says nothing about a node.
         ids = events.T.astype(np.int64, order="C") * 2_654_435_761 & (2**32 - 1)
-        table = {"sender": ids[0], "receiver": ids[1], "time": times(first + np.arange(len(events)), n_events)}
+        table = {
+            "sender": ids[0],
+            "receiver": ids[1],
+            "time": times(first + np.arange(len(events)), n_events),
+        }
         pq.write_table(pa.table(table), partial / f"{first // FILE_EVENTS:04}.parquet", use_dictionary=False)
     partial.rename(folder)

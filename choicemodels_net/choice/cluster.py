@@ -23,7 +23,7 @@ dask = import_extra("dask", "dask")
 cloudpickle = import_extra("cloudpickle", "dask")
 
 SHARDS_PER_THREAD = 12  # enough to even out the load, and few enough for the scheduler's overhead not to show
-_POLL_SECONDS = 0.5
+_POLL_SECONDS, _FETCH_SECONDS = 0.5, 30
 _SMALL_BYTES = 100_000
 
 
@@ -90,8 +90,7 @@ class ClusterStore(Store):
         """Dask reruns the free shards of a worker that dies. Those that were tied to it are set free here."""
         while True:
             with suppress(TimeoutError):
-                distributed.wait(futures[shard], _POLL_SECONDS)
-                return futures[shard].result(_POLL_SECONDS * 60)
+                return futures[shard].result(_FETCH_SECONDS if futures[shard].done() else _POLL_SECONDS)
             alive = self.client.nthreads()
             for lost in [one for one, keeper in self._keepers.items() if keeper.address not in alive]:
                 del self._keepers[lost]
