@@ -16,7 +16,7 @@ import numpy as np
 import pandas as pd
 from measure import measure, print_table
 
-SEED_EVENTS, ROWS, SLICE = 25_000, 24, 2_000
+SEED_EVENTS, ROWS, SLICE = 25_000, 24, 500
 FIRST_FIT = """
 import numpy as np, pandas as pd, choicemodels_net as cmn
 pairs = np.random.default_rng(0).integers(50, size=(1000, 2))
@@ -26,8 +26,8 @@ print(cmn.ConditionalLogit("chosen ~ log_deg + recip + log_two_paths", log).fit(
 
 
 def read_table(folder, n_choices):
-    table = pd.read_parquet(folder / "table.parquet")
-    return table if n_choices is None else table[table["event"] >= table["event"].max() + 1 - n_choices]
+    table = pd.read_pickle(folder / "table.pickle")
+    return table if n_choices is None else table[table["event"] < SEED_EVENTS + n_choices]
 
 
 def ours_on_table(folder, n_choices=None):
@@ -39,7 +39,7 @@ def ours_on_table(folder, n_choices=None):
         return cmn.ConditionalLogit(FORMULA, table, groups="event", offset="offset").fit().params.to_numpy()
 
     table = read_table(folder, n_choices)
-    fit(table[table["event"] > table["event"].max() - SLICE])
+    fit(table.head(100_000))
     return lambda: fit(table)
 
 
@@ -54,7 +54,7 @@ def ours_on_events(path, stratified=False, demixed=False, start=None):
         result = model(FORMULA, cmn.EventLog(events).select(start=start), sampling=sampling, seed=0).fit()
         return result.params.to_numpy(), result.sampling
 
-    events = pd.read_parquet(path) if path.suffix == ".parquet" else pd.read_csv(path)
+    events = pd.read_csv(path)
     fit(events.head(SEED_EVENTS + 10_000), start)
     return lambda: fit(events, start)
 
@@ -109,9 +109,9 @@ def write_data(folder):
     import choicemodels_net as cmn
 
     log = section_4_1(0)
-    log._frame.to_parquet(folder / "events.parquet")
+    log._frame.to_csv(folder / "events.csv", index=False)
     table = cmn.ConditionalLogit(FORMULA, log, sampling=cmn.Stratified(ROWS // 3), seed=0).choice_table()
-    table[["event", "chosen", "offset", *TERMS]].to_parquet(folder / "table.parquet")
+    table[["event", "chosen", "offset", *TERMS]].to_pickle(folder / "table.pickle")
 
 
 def start_up_seconds(folder):
@@ -126,7 +126,7 @@ def start_up_seconds(folder):
 
 def main(folder):
     write_data(folder)
-    events, peer = folder / "events.parquet", measure(xlogit, folder)
+    events, peer = folder / "events.csv", measure(xlogit, folder)
     jobs = {
         "xlogit, fit on the 24-row table": peer,
         "fit on that table, from the DataFrame": measure(ours_on_table, folder, repeats=2),

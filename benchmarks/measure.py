@@ -1,5 +1,6 @@
 """Time jobs in processes of their own, so that each has its own peak memory."""
 
+import itertools
 import multiprocessing
 import time
 from concurrent.futures import ProcessPoolExecutor
@@ -38,5 +39,5 @@ def measure(prepare, *arguments, repeats=1):
 
 def print_table(header, rows):
     """Print a Markdown table, as the docs show it."""
-    for row in [header, ["---"] * len(header), *rows]:
+    for row in itertools.chain([header, ["---"] * len(header)], rows):
         print("| " + " | ".join(map(str, row)) + " |", flush=True)

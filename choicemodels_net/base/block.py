@@ -124,7 +124,7 @@ class Block:
         totals = np.empty(len(log_p))
         kernels.normalize(p, _NO_COUNTS if self.count is None else self.count, self.starts, totals)
         log_p -= np.log(totals if self.count is None else totals / self.count[self.starts[:-1]])
-        if self.drawn is not None:
+        if self.drawn is not None and self.draws is not None:
             kernels.remove_sampling_bias(p, self.drawn, self.draws, self.starts, log_p)
         return p, log_p
 

@@ -1,12 +1,13 @@
 """Checks on columns as users bring them."""
 
+import unicodedata
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from .errors import listing, unknown_name
+from .errors import listing, unknown_name, warn
 
 _NUMBER = r"\s*[-+]?[$€£]?\s*(?:\d[\d.,' \u00a0]*|[.,]\d+)(?:[eE][-+]?\d+)?\s*[%$€£]?\s*"
 
@@ -63,6 +64,16 @@ def check_spellings(distinct: Sequence[Any] | pd.Index, what: str) -> None:
             raise ValueError(
                 f"{what} {twin!r} and {text!r} differ only by surrounding spaces. Apply .str.strip() first."
             )
+    # These may be one value typed in two ways, or as well two, as with hashes. So they only get a warning.
+    keys = pd.Index(
+        [unicodedata.normalize("NFKC", text).casefold().rstrip(".") for text in texts], dtype=object
+    )
+    if not keys.is_unique:
+        twins = np.flatnonzero(keys == keys[keys.duplicated()][0])
+        warn(
+            f"{what} {listing(texts[twin] for twin in twins)} differ only in letter case, the encoding of a "
+            "letter or a final period, and count as different. If they are one, spell them alike."
+        )
     if "" in seen:
         raise ValueError(f"{what} include the blank {seen['']!r}. Make blanks missing values, or fill them.")
 

@@ -131,7 +131,7 @@ class ChoiceLikelihood(LikelihoodModel):
         self.nobs = int(weights.sum()) if (weights == np.round(weights)).all() else float(weights.sum())
         self._direct: Problem | None = None
 
-    def _open(self, **options: Any) -> tuple[Store, Store | None]:
+    def _open(self) -> tuple[Store, Store | None]:
         """Make the store of all batches, and that of the pilot's if there is one."""
         raise NotImplementedError
 

@@ -21,7 +21,7 @@ class ConditionalLogit(ChoiceModel):
         The utility, such as ``"chosen ~ log_deg + recip"``. No intercept is estimated.
     data : EventLog or DataFrame
         A log, or a long table with one row for each alternative. Choice sets may differ in size, and their
-        rows need not be adjacent.
+        rows need not be adjacent. A table may be a dask DataFrame, with each choice inside one partition.
     groups : str, optional
         For a table, the column that holds the choice id.
     strata : str or list of str, optional
@@ -125,7 +125,9 @@ class ConditionalLogit(ChoiceModel):
                         f"exog has {len(frame):,} rows, but {name} has the shape {values.shape}."
                     )
                 columns[f"({name})"] = values
-        names = {name: f"({name})" for name in ("groups", "offset", "weights") if given[name] is not None}
+        names: dict[str, Any] = {
+            name: f"({name})" for name in ("groups", "offset", "weights") if given[name] is not None
+        }
         return cls(formula, frame.assign(**columns), **names, **options)
 
     def _arguments(self) -> dict[str, Any]:

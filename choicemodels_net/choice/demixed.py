@@ -64,5 +64,6 @@ def _with_defaults(mode: Any, sampling: Any, strata: Any, offset: str | None) ->
     if not isinstance(mode, Mode):
         return mode
     own = not (isinstance(mode.sampling, str) and mode.sampling == "auto") or mode.strata is not None
-    design = (mode.sampling, mode.strata) if own else (sampling, strata)
-    return Mode(mode.formula, mode.where, *design, mode.offset or offset)
+    if own:
+        sampling, strata = mode.sampling, mode.strata
+    return Mode(mode.formula, mode.where, sampling, strata, mode.offset or offset)

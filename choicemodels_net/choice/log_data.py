@@ -183,7 +183,7 @@ class LogData:
         sizes = np.array([self.history.n_nodes]) if available is None else available.count(ticks)
         digest = hashlib.sha256(self.namespace.choose.encode())
         for array in (ticks.astype(float), self.weights[order], sizes[: 1 if np.ptp(sizes) == 0 else None]):
-            digest.update(np.ascontiguousarray(array))
+            digest.update(array.tobytes())
         return digest.hexdigest()
 
     def source(self, modes: Modes, seed: int) -> LogSource:

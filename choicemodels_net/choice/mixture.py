@@ -129,7 +129,8 @@ class MixtureLogit(MixedModel):
         sampling, seed
             As in `DemixedLogit`.
         """
-        modes, taken = {}, []
+        modes: dict[str, Mode] = {}
+        taken: list[str | None] = []
         for name, bound in self._modes.by_name.items():
             if None in taken:
                 raise ValueError(

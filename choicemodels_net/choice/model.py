@@ -41,6 +41,7 @@ class ChoiceModel(Savable, ChoiceLikelihood):
     """
 
     _results_class: ClassVar[type[ChoiceResults]] = ChoiceResults
+    _restored: dict[str, Any] | None = None  # what `_make` hands to `_build`
 
     def _build(
         self,
@@ -54,7 +55,7 @@ class ChoiceModel(Savable, ChoiceLikelihood):
         *,
         are_disjoint: bool = True,
     ) -> None:
-        restored = vars(self).pop("_restored", None)
+        restored, self._restored = self._restored, None
         self._environment = restored["environment"] if restored else Environment.of_caller()
         self.seed = restored["seed"] if restored else resolve_seed(seed)
         if isinstance(data, pd.DataFrame):
@@ -159,7 +160,9 @@ class ChoiceModel(Savable, ChoiceLikelihood):
         self, memory_limit: Any = MEMORY_LIMIT, n_jobs: int | None = None, client: Any = None
     ) -> tuple[Store, Store | None]:
         budget, pilot = Budget(parse_bytes(memory_limit)), self._source.pilot()
-        return self._store(self._source, budget, n_jobs, client), pilot and Store(pilot, budget, n_jobs)
+        return self._store(self._source, budget, n_jobs, client), None if pilot is None else Store(
+            pilot, budget, n_jobs
+        )
 
     def _is_sampled(self) -> bool:
         return not all(isinstance(mode.sampling, Exact) for mode in self._source.modes.distinct)

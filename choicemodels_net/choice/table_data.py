@@ -34,7 +34,7 @@ class TableData:
     Without `has_outcome`, as for predictions, any row stands in for the chosen one.
     """
 
-    default_strata = None
+    default_strata: str | None = None
 
     def __init__(
         self,
@@ -225,7 +225,7 @@ class TableData:
 
     def fingerprint(self) -> str:
         digest = hashlib.sha256(self.lengths.astype(np.int64))
-        digest.update(self.weights)
+        digest.update(self.weights.tobytes())
         digest.update(
             pd.util.hash_pandas_object(
                 self.labels.astype(object) if self.labels.dtype.kind == "O" else self.labels

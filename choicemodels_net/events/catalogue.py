@@ -96,7 +96,7 @@ def make_variable(feature: Feature, scope: Scope, history: History) -> Variable:
         if feature.measure == "paths":
             for step in feature.sides:
                 stream.ties(step)
-            return (FourCycles if len(feature.sides) == 3 else Paths)(stream, *feature.sides[:2])
+            return (FourCycles if len(feature.sides) == 3 else Paths)(stream, side, feature.sides[1])
         ties = stream.ties(side)
         levels = (
             stream.part(f"degrees {side}", lambda: (running(ties.lists, ties.sign),))

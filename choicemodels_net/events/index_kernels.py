@@ -4,6 +4,7 @@ Key `k` owns the entries ``ptr[k]:ptr[k + 1]``, and ``when[entry]`` is a positio
 """
 
 import numpy as np
+from numba import int32, int64
 
 from ..base.jit import helper, kernel
 
@@ -43,9 +44,9 @@ def list_ties(
     A tie lasts while the sum of its rows' `change` is positive. An empty `change` means 1 for every row, and
     an empty `out_ptr` or `in_ptr` leaves that direction out.
     """
-    at = np.int64(ptr[first])
+    at = int64(ptr[first])
     for owner in range(first, last):
-        sent = sent_end = received = received_end = np.int64(0)
+        sent = sent_end = received = received_end = int64(0)
         if len(out_ptr):
             sent, sent_end = out_ptr[owner], out_ptr[owner + 1]
         if len(in_ptr):
@@ -107,11 +108,11 @@ def search(
     # Two loops, so that the cache misses of many rows overlap.
     for row in range(len(keys)):
         key = keys[row]
-        last[row], rank[row] = (ptr[key], ptr[key + 1]) if key >= 0 else (np.int32(0), np.int32(0))
+        last[row], rank[row] = (ptr[key], ptr[key + 1]) if key >= 0 else (int32(0), int32(0))
     for choice in range(len(now)):
         for row in range(starts[choice], starts[choice + 1]):
-            begin = np.int64(last[row])
-            end = first_not_before(when, begin, np.int64(rank[row]), now[choice])
+            begin = int64(last[row])
+            end = first_not_before(when, begin, int64(rank[row]), now[choice])
             rank[row], last[row] = end - begin, end - 1 if end > begin else -1
 
 
@@ -120,10 +121,10 @@ def find_changes(ptr: np.ndarray, when: np.ndarray, now: np.ndarray, changes: np
     """List ``choice * keys + key`` wherever a key gains an entry between the previous choice and that one."""
     found, n_keys = 0, len(ptr) - 1
     for key in range(n_keys):
-        end = np.int64(ptr[key + 1])
-        entry = first_not_before(when, np.int64(ptr[key]), end, now[0])
+        end = int64(ptr[key + 1])
+        entry = first_not_before(when, int64(ptr[key]), end, now[0])
         while entry < end and when[entry] < now[-1]:
-            choice = first_not_before(now, np.int64(0), len(now), when[entry] + 1)
+            choice = first_not_before(now, int64(0), len(now), when[entry] + 1)
             changes[found] = choice * n_keys + key
             found += 1
             entry = first_not_before(when, entry, end, now[choice])

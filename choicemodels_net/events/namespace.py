@@ -273,8 +273,8 @@ class LogNamespace:
             raise ValueError(f"{kind}() takes one attribute of the nodes, as in {kind}(age).")
         (argument,) = call.args
         quoted = argument.args[0] if isinstance(argument, ast.Call) and argument.args else argument
-        name = quoted.value if isinstance(quoted, ast.Constant) else ast.unparse(argument)
-        own, senders = self._attribute(self._own, str(name)), self._of_sender(str(name), {})
+        name = str(quoted.value) if isinstance(quoted, ast.Constant) else ast.unparse(argument)
+        own, senders = self._attribute(self._own, name), self._of_sender(name, {})
         assert senders is not None
         if (own.levels is None) != (senders.levels is None) or (kind == "absdiff" and own.levels is not None):
             raise ValueError(f"{kind}({name}) needs an attribute that is a number for senders and receivers.")

@@ -5,6 +5,7 @@ the count of each node in `touched`, and 0 elsewhere.
 """
 
 import numpy as np
+from numba import int64, uint32
 
 from ..base.jit import helper, kernel
 from .index_kernels import first_not_before
@@ -44,7 +45,7 @@ def _walk(
     found: int,
 ) -> int:
     for entry in range(np.uint64(begin), np.uint64(end)):
-        other = np.uint32(node[entry])
+        other = uint32(node[entry])
         before = tally[other]
         touched[np.uint64(found)] = other
         found += before == 0
@@ -66,7 +67,7 @@ def _report(
     if listing:
         row = starts[choice]
         for position in range(found):
-            other = np.uint32(touched[position])
+            other = uint32(touched[position])
             nodes[np.uint64(row)], counts[np.uint64(row)] = other, tally[other] - 1
             row += tally[other] > 1
         starts[choice + 1] = row
@@ -78,7 +79,7 @@ def _report(
 @helper
 def _clear(tally: np.ndarray, touched: np.ndarray, found: int) -> None:
     for position in range(found):
-        tally[np.uint32(touched[position])] = 0
+        tally[uint32(touched[position])] = 0
 
 
 @kernel
@@ -105,13 +106,13 @@ def two_steps(
     ptr2, node2, when2, sign2 = second
     hub_owner, hub_start, hub_node, hub_entry = hubs
     cursor, stop, due, searched = work[0], work[1], work[2], work[3]
-    run_end = found = walked = n_searched = entry = longest = np.int64(0)
+    run_end = found = walked = n_searched = entry = longest = int64(0)
     for choice in range(len(senders)):
         sender, moment = senders[choice], now[choice]
         if choice == run_end:
             _clear(tally, touched, found)
-            found = walked = n_searched = np.int64(0)
-            entry, run_end = np.int64(ptr1[sender]), choice + 1
+            found = walked = n_searched = int64(0)
+            entry, run_end = int64(ptr1[sender]), choice + 1
             while (
                 run_end < len(senders)
                 and senders[run_end] == sender
@@ -120,7 +121,7 @@ def two_steps(
             ):
                 run_end += 1
             longest = _NEVER if listing else max(HUB, 40 * (starts[run_end] - starts[choice]))
-        end = first_not_before(when1, entry, np.int64(ptr1[sender + 1]), moment)
+        end = first_not_before(when1, entry, int64(ptr1[sender + 1]), moment)
         if len(sign1):
             for step in range(entry, end):
                 tally[node1[step]] += sign1[step]
@@ -131,7 +132,7 @@ def two_steps(
                     continue
                 tally[middle] = 0
             if ptr2[middle + 1] - ptr2[middle] > longest:
-                searched[n_searched] = first_not_before(hub_owner, np.int64(0), len(hub_owner), middle)
+                searched[n_searched] = first_not_before(hub_owner, int64(0), len(hub_owner), middle)
                 n_searched += 1
             else:
                 cursor[walked], stop[walked], due[walked] = ptr2[middle], ptr2[middle + 1], -1
@@ -139,9 +140,9 @@ def two_steps(
         entry = end
         for slot in range(walked):
             if due[slot] < moment:
-                begin = np.int64(cursor[slot])
-                end = first_not_before(when2, begin, np.int64(stop[slot]), moment)
-                found = _walk(node2, sign2, begin, end, np.int64(1), tally, touched, found)
+                begin = int64(cursor[slot])
+                end = first_not_before(when2, begin, int64(stop[slot]), moment)
+                found = _walk(node2, sign2, begin, end, int64(1), tally, touched, found)
                 cursor[slot], due[slot] = end, when2[end] if end < stop[slot] else _NEVER
         _report(choice, listing, starts, nodes, counts, tally, touched, found)
         for slot in range(n_searched):
@@ -173,19 +174,19 @@ def three_steps(
     in_ptr, _, in_when, in_sign = incoming
     peer_starts, peer_nodes, peer_counts = peers
     for choice in range(len(senders)):
-        sender, moment, found = senders[choice], now[choice], np.int64(0)
+        sender, moment, found = senders[choice], now[choice], int64(0)
         for row in range(peer_starts[choice], peer_starts[choice + 1]):
             peer = peer_nodes[row]
             if peer != sender:
-                begin = np.int64(ptr[peer])
-                end = first_not_before(when, begin, np.int64(ptr[peer + 1]), moment)
-                found = _walk(node, sign, begin, end, np.int64(peer_counts[row]), tally, touched, found)
+                begin = int64(ptr[peer])
+                end = first_not_before(when, begin, int64(ptr[peer + 1]), moment)
+                found = _walk(node, sign, begin, end, int64(peer_counts[row]), tally, touched, found)
         # Take out the walks with k = j: one for each other user of an item that the sender has.
-        begin = np.int64(ptr[sender])
-        for entry in range(begin, first_not_before(when, begin, np.int64(ptr[sender + 1]), moment)):
+        begin = int64(ptr[sender])
+        for entry in range(begin, first_not_before(when, begin, int64(ptr[sender + 1]), moment)):
             item = node[entry]
-            first = np.int64(in_ptr[item])
-            last = first_not_before(in_when, first, np.int64(in_ptr[item + 1]), moment)
+            first = int64(in_ptr[item])
+            last = first_not_before(in_when, first, int64(in_ptr[item + 1]), moment)
             users = last - first
             if len(sign):
                 users = 0

@@ -68,7 +68,7 @@ def read_events(frame: pd.DataFrame, options: Options) -> tuple[History, np.ndar
     absent = np.array([frame[options.sender].isna(), frame[options.receiver].isna(), times.isna()])
     if times.dtype.kind == "f":
         absent[2] |= np.isinf(times.to_numpy())
-    incomplete = absent.any(axis=0)
+    incomplete = absent[0] | absent[1] | absent[2]
     rows = np.flatnonzero(~incomplete)
     incomplete[incomplete] = frame[incomplete].notna().any(axis=1).to_numpy()
     if incomplete.any() and options.missing == "raise":
@@ -157,13 +157,8 @@ def assemble(
             receives[kept],
         )
         ids, is_sender = ids[kept], None if is_sender is None else is_sender[kept]
-    events = Stream(
-        "events",
-        shelf,
-        len(ids),
-        ticks,
-        *(part.astype(np.int32, copy=False) for part in (senders, receivers)),
-    )
+    senders, receivers = senders.astype(np.int32, copy=False), receivers.astype(np.int32, copy=False)
+    events = Stream("events", shelf, len(ids), ticks, senders, receivers)
     history = History(clock, ids, events, ticks[0], [], pd.Series, is_sender)
     if nodes is not None:
         history.attributes = _attributes(nodes, codes["nodes"], history, options)
@@ -275,8 +270,8 @@ def _layer(
     change = (is_tie - is_tie.groupby(pairs[rows]).shift(fill_value=0)).to_numpy(np.int8)
 
     def stream(kind: str, keep: Any, change: np.ndarray | None) -> Stream:
-        ends = (part[rows][keep].astype(np.int32) for part in (senders, receivers))
-        return Stream(kind, Shelf(), history.n_nodes, ticks[keep], *ends, change)
+        sent, received = (part[rows][keep].astype(np.int32) for part in (senders, receivers))
+        return Stream(kind, Shelf(), history.n_nodes, ticks[keep], sent, received, change)
 
     ending = change[change != 0] if (change < 0).any() else None
     layer = Layer(stream("rows", slice(None), None), values, stream("ties", change != 0, ending))
@@ -290,7 +285,7 @@ def _presence(history: History, active: np.ndarray, options: Options) -> Availab
     earliest, latest = clock.limits
     listed = active.copy()
     enter, leave = np.full(history.n_nodes, earliest), np.full(history.n_nodes, latest)
-    sides = [(history.attributes, slice(None))]
+    sides: list[tuple[Attributes | None, Any]] = [(history.attributes, slice(None))]
     if history.is_sender is not None:
         sides = [(history.attributes, ~history.is_sender), (history.sender_attributes, history.is_sender)]
     for table, side in sides:

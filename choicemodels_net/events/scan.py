@@ -64,6 +64,15 @@ class Scanned:
 
 
 @contextmanager
+def _closing(connection: Any) -> Iterator[Any]:
+    try:
+        yield connection
+    finally:
+        connection.interrupt()  # after Ctrl-C, closing would wait for the query's other threads
+        connection.close()
+
+
+@contextmanager
 def connect(memory_limit: int, folder: Path | None = None) -> Iterator[Any]:
     """Open a database that spills to a temporary folder and never fetches an extension."""
     duckdb = import_extra("duckdb", "files")
@@ -77,7 +86,7 @@ def connect(memory_limit: int, folder: Path | None = None) -> Iterator[Any]:
             "threads": thread_count(None),
         }
         try:
-            with duckdb.connect(config=config) as database:
+            with _closing(duckdb.connect(config=config)) as database:
                 database.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
                 yield database
         except duckdb.OutOfMemoryException as error:
@@ -144,7 +153,7 @@ class Scanner:
         return f"({column} IS NOT NULL)"
 
     def _chunks(self, query: str) -> Iterator[pd.DataFrame]:
-        with self.database.cursor() as cursor:
+        with _closing(self.database.cursor()) as cursor:
             cursor.execute(query)
             while len(chunk := cursor.fetch_df_chunk(_VECTORS)):
                 yield chunk

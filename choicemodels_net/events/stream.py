@@ -210,4 +210,7 @@ class Stream:
             )
 
         name = f"window {window!r}"
-        return Stream(f"{self.name}: {name}", self.shelf, self.n_nodes, *self.part(name, build), self)
+        ticks, senders, receivers, change = self.part(name, build)
+        return Stream(
+            f"{self.name}: {name}", self.shelf, self.n_nodes, ticks, senders, receivers, change, self
+        )

@@ -215,7 +215,9 @@ class Paths(PairVariable):
     second: str
     only_whether: bool = False  # lets more rows collapse
 
-    def _count(self, choices: Choices, listing: bool, *rows: np.ndarray) -> None:
+    def _count(
+        self, choices: Choices, listing: bool, starts: np.ndarray, nodes: np.ndarray, counts: np.ndarray
+    ) -> None:
         first, second = self.stream.ties(self.first), self.stream.ties(self.second)
         longest = (first.ptr[choices.senders + 1] - first.ptr[choices.senders]).max(initial=0)
         path_kernels.two_steps(
@@ -225,7 +227,9 @@ class Paths(PairVariable):
             choices.senders,
             self.stream.now(choices.ticks),
             listing,
-            *rows,
+            starts,
+            nodes,
+            counts,
             *self._scratch(),
             np.empty((4, longest), np.int32),
         )
@@ -264,17 +268,22 @@ class Paths(PairVariable):
 class FourCycles(Paths):
     """The paths i→k←u→j: how often those who chose what the sender did also chose the candidate."""
 
-    def _count(self, choices: Choices, listing: bool, *rows: np.ndarray) -> None:
+    def _count(
+        self, choices: Choices, listing: bool, starts: np.ndarray, nodes: np.ndarray, counts: np.ndarray
+    ) -> None:
         peers = Paths(self.stream, "out", "in")
-        ties = tuple(self.stream.ties("out")), tuple(self.stream.ties("in"))
-        starts, nodes, counts = rows
+        ties: tuple[Any, Any] = tuple(self.stream.ties("out")), tuple(self.stream.ties("in"))
         # Peers are listed for a few choices at a time, because one popular item makes them very many.
         load = np.cumsum(np.minimum(peers.work(choices), self.stream.n_nodes)) // 1_000_000
         for part in (
             np.split(np.arange(len(choices)), np.flatnonzero(np.diff(load)) + 1) if len(choices) else ()
         ):
             some, own = choices.take(part), starts[part[0] : part[-1] + 2]
-            moment = some.senders, self.stream.now(some.ticks), tuple(peers.listing(some))
+            moment: tuple[Any, Any, Any] = (
+                some.senders,
+                self.stream.now(some.ticks),
+                tuple(peers.listing(some)),
+            )
             path_kernels.three_steps(*ties, *moment, listing, own, nodes, counts, *self._scratch())
 
     def _lengths(self) -> np.ndarray:

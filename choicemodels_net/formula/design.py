@@ -124,7 +124,7 @@ class Design:
     def __init__(self, formula: Formula, factors: list[Factor], is_constant: Callable[[int], bool]) -> None:
         self.formula, self.factors = formula, factors
         categorical = tuple(factor.is_categorical for factor in factors)
-        absorbed = {}
+        absorbed: dict[tuple[int, ...], None] = {}
         for term in formula.terms:
             if len(term) > 1 and any(categorical[factor] for factor in term):
                 constant = tuple(sorted(factor for factor in term if is_constant(factor)))

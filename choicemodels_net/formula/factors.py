@@ -179,7 +179,8 @@ class Factor:
             try:
                 part = evaluate(rows)
                 if whole.dtype == object:
-                    same = np.array_equal(*np.split(pd.factorize(np.append(part, whole[rows]))[0], 2))
+                    codes = pd.factorize(np.append(part, whole[rows]))[0]
+                    same = np.array_equal(codes[: len(part)], codes[len(part) :])
                 else:
                     same = np.allclose(part, whole[rows], rtol=1e-9, atol=1e-12, equal_nan=True)
             except ValueError:

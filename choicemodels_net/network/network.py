@@ -2,7 +2,6 @@
 
 import copy
 import sys
-import unicodedata
 from functools import cached_property
 from typing import Any, Self
 
@@ -10,8 +9,8 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from ..base.columns import as_numbers, drop_empty_rows, encode_ids, is_text, require_columns
-from ..base.errors import import_extra, listing, unknown_name, warn
+from ..base.columns import as_numbers, drop_empty_rows, encode_ids, require_columns
+from ..base.errors import import_extra, listing, unknown_name
 from ..base.saving import Savable
 
 _COMBINE = ("sum", "mean", "max", "min")
@@ -269,8 +268,6 @@ def _read_tables(
     weights = None if weight is None else _read_weights(edges[weight], weight, "row")
     if weight is None:
         _check_no_zeros(edges.drop(columns=[source, target]))
-    if is_text(ids) and table is None:
-        _warn_of_lookalikes(ids)
     if table is None:
         return pd.DataFrame(index=ids.rename("node")), codes, weights
     listed = codes.pop()
@@ -298,21 +295,6 @@ def _check_no_zeros(columns: pd.DataFrame) -> None:
                 f"Some rows of edges have {name!r} 0. Pass weight={name!r} if those are no ties, or drop "
                 "that column if every row is one."
             )
-
-
-def _warn_of_lookalikes(ids: pd.Index) -> None:
-    """Point out ids that may be one node typed in two ways. They may as well be two, as with hashes."""
-    texts = [text for text in ids.tolist() if isinstance(text, str)]
-    keys = pd.Index(
-        [unicodedata.normalize("NFKC", text).casefold().rstrip(".") for text in texts], dtype=object
-    )
-    if not keys.is_unique:
-        twins = np.flatnonzero(keys == keys[keys.duplicated()][0])
-        warn(
-            f"The node ids {listing(texts[twin] for twin in twins)} differ only in letter case, the "
-            "encoding of a letter or a final period, and count as different nodes. If they are one, spell "
-            "them alike."
-        )
 
 
 def _node_table(nodes: Any) -> pd.DataFrame:

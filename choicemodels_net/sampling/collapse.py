@@ -75,8 +75,8 @@ class Collapser:
     def classes(self, choices: Choices) -> Classes:
         """Sort the nodes into classes at every choice."""
         variables: list[Any] = self.nodes + [self.available] * (self.available is not None)
-        found = [part for one in variables for part in one.changes(choices.ticks)]
-        found = np.sort(np.concatenate([np.empty(0, np.int64), *found]), kind="stable")
+        parts = [part for one in variables for part in one.changes(choices.ticks)]
+        found = np.sort(np.concatenate([np.empty(0, np.int64), *parts]), kind="stable")
         when, nodes = np.divmod(found[np.diff(found, prepend=-1) > 0], self.n_nodes)
         starts, nodes = np.searchsorted(when, np.arange(len(choices) + 1)), nodes.astype(np.int32)
         # Nothing changes at the first choice, whose place holds all nodes instead.
@@ -90,15 +90,17 @@ class Collapser:
         is_open = np.ones(len(firsts), bool) if self.available is None else states.pop(self.available)[0] > 0
         return Classes(codes[: self.n_nodes], (starts, nodes, codes[self.n_nodes :]), states, is_open)
 
-    def branches(self, choices: Choices) -> Branches:
-        """List the nodes near each sender."""
+    def branches(self, choices: Choices, but: PairVariable | None = None) -> Branches:
+        """List the nodes near each sender, by all pair variables `but` one."""
+        pairs = [one for one in self.pairs if one is not but]
         roots, firsts = self.contexts(choices)
-        listings = [one.listing(choices) for one in self.pairs]
+        listings = [one.listing(choices) for one in pairs]
         listings = listings or [
             Listing(np.zeros(len(choices) + 1, np.int64), np.empty(0, np.int32), np.empty(0))
         ]
         offsets = np.cumsum([0, *(len(listing.nodes) for listing in listings)])
-        near = np.zeros(len(choices) + 1, np.int64), *np.empty((2, offsets[-1] + 1), np.int32)
+        nodes, node_branch = np.empty((2, offsets[-1] + 1), np.int32)
+        near = np.zeros(len(choices) + 1, np.int64), nodes, node_branch
         steps = np.empty((len(firsts) + offsets[-1], 2), np.int64)
         n_branches = kernels.merge_listings(
             np.array([listing.starts + offset for listing, offset in zip(listings, offsets, strict=False)]),
@@ -113,18 +115,25 @@ class Collapser:
         )
         table, choice = np.empty((len(listings), n_branches)), np.empty(n_branches, np.int64)
         choice[: len(firsts)] = firsts
-        for row, one in zip(table, self.pairs, strict=False):
+        for row, one in zip(table, pairs, strict=False):
             row[: len(firsts)] = one.of_strangers(choices.take(firsts))
         kernels.fill_branches(steps, steps.view(float), len(firsts), table, choice)
-        return Branches(roots, near, dict(zip(self.pairs, table, strict=False)), choice)
+        return Branches(roots, near, dict(zip(pairs, table, strict=False)), choice)
 
-    def rows(self, choices: Choices) -> Rows:
-        """Make the rows of all alternatives."""
-        classes, branches = self.classes(choices), self.branches(choices)
-        members = np.bincount(classes.first, minlength=len(classes.is_open))
-        kinds = np.minimum(
-            np.count_nonzero(members) + classes.changes[0][1:], min(len(members), self.n_nodes)
+    def rows(self, choices: Choices, nameable: bool = False) -> Rows:
+        """Make the rows of all alternatives. `name` can find the nodes of those that are `nameable`."""
+        flag = (
+            None
+            if nameable
+            else next((one for one in self.pairs if getattr(one, "only_whether", False)), None)
         )
+        classes, branches = self.classes(choices), self.branches(choices, but=flag)
+        width, halo = 1, (np.empty(0, np.int64), np.empty(0, np.int32))
+        if flag is not None:
+            width, halo = 2, flag.listing(choices)[:2]
+        class_of, is_open = classes.first * np.int32(width), np.repeat(classes.is_open, width)
+        members = np.bincount(class_of, minlength=len(is_open))
+        kinds = np.minimum(width * (np.count_nonzero(members) + classes.changes[0][1:]), len(members))
         room = int(np.minimum(kinds + np.diff(branches.near[0]) + 1, self.n_nodes).sum())
         shared = 4 * (branches.roots.max() + 1) <= len(choices)
         most_patterns = min(room, len(members) * len(branches.choice)) if shared else 0
@@ -140,10 +149,11 @@ class Collapser:
             choices.chosen,
             branches.roots,
             branches.near,
-            classes.changes,
-            classes.first,
+            (*classes.changes[:2], classes.changes[2] * np.int32(width)),
+            halo,
+            class_of,
             members,
-            classes.is_open,
+            is_open,
             np.zeros((4, len(members)), np.int32),
             _hash_table(most_patterns) if shared else np.empty(0, np.int32),
             patterns,
@@ -158,9 +168,15 @@ class Collapser:
         kind, branch = (
             patterns[:n_patterns].T.copy() if shared else (row_class[: len(count)], row_branch[: len(count)])
         )
-        columns = LogColumns(
-            self.namespace, choices, classes.states, kind, branches.values, branch, branches.choice
-        )
+        values, owners = branches.values, branches.choice
+        if flag is not None:  # move the flag from the classes to a second copy of the branches
+            branch += (kind & 1) * len(owners)
+            kind >>= 1
+            values = {one: np.tile(own, 2) for one, own in values.items()} | {
+                flag: np.repeat([0.0, 1.0], len(owners))
+            }
+            owners = np.tile(owners, 2)
+        columns = LogColumns(self.namespace, choices, classes.states, kind, values, branch, owners)
         return Rows(np.arange(len(choices)), starts, columns, pattern, count)
 
     def name(self, choices: Choices, picked: Rows) -> np.ndarray:
@@ -174,7 +190,7 @@ class Collapser:
         lengths = np.zeros(len(choices) + 1, np.int64)
         lengths[picked.members + 1] = np.diff(picked.starts)
         # Rows with one pattern need not be adjacent, or merged, so ranks are counted on through them.
-        whole = self.rows(choices)
+        whole = self.rows(choices, nameable=True)
         assert whole.count is not None and picked.origin is not None
         index: Any = whole.columns
         others = np.where(np.isin(np.arange(len(whole)), whole.starts), 0, whole.count)

@@ -5,6 +5,7 @@ for each context, with the strangers at the root and one pair variable set at ea
 """
 
 import numpy as np
+from numba import int64, uint32
 
 from ..base.jit import helper, kernel
 
@@ -25,7 +26,7 @@ def number_distinct(bits: np.ndarray, table: np.ndarray, codes: np.ndarray, firs
         state = np.uint64(0)
         for row in range(len(bits)):
             state = _scramble(state, bits[row, column])
-        slot = np.int64(state >> np.uint64(33)) & mask
+        slot = int64(state >> np.uint64(33)) & mask
         while table[slot]:
             same = True
             for row in range(len(bits)):
@@ -45,9 +46,9 @@ def number_distinct(bits: np.ndarray, table: np.ndarray, codes: np.ndarray, firs
 def _intern(table: np.ndarray, keys: np.ndarray, first: int, second: int, found: int) -> int:
     """Return the number of the pair of keys. A new pair gets the number `found`."""
     mask = len(table) - 1
-    slot = np.int64(_scramble(np.uint64(first) * _ODD, np.uint64(second)) >> np.uint64(33)) & mask
+    slot = int64(_scramble(np.uint64(first) * _ODD, np.uint64(second)) >> np.uint64(33)) & mask
     while table[slot]:
-        number = np.int64(table[slot] - 1)
+        number = int64(table[slot] - 1)
         if keys[number, 0] == first and keys[number, 1] == second:
             return number
         slot = (slot + 1) & mask
@@ -78,7 +79,7 @@ def merge_listings(
         for variable in range(n_variables):
             last_step, last_bits, child = -1, 0, 0
             for entry in range(listing_starts[variable, choice], listing_starts[variable, choice + 1]):
-                node = np.uint32(listed[entry])
+                node = uint32(listed[entry])
                 parent = branch_of[node]
                 nodes[at] = node
                 at += parent == 0
@@ -89,7 +90,7 @@ def merge_listings(
                     found += child == found
                 branch_of[node] = child
         for entry in range(starts[choice], at):
-            node = np.uint32(nodes[entry])
+            node = uint32(nodes[entry])
             node_branch[entry], branch_of[node] = branch_of[node], 0
         starts[choice + 1] = at
     return found
@@ -108,6 +109,16 @@ def fill_branches(
         table[variable, branch] = values[branch, 1]
 
 
+@helper
+def _flip(nodes: np.ndarray, class_of: np.ndarray, members: np.ndarray) -> None:
+    for node in nodes:
+        kind = uint32(class_of[uint32(node)])
+        other = uint32(kind ^ uint32(1))
+        class_of[uint32(node)] = other
+        members[kind] -= 1
+        members[other] += 1
+
+
 @kernel
 def collapse(
     senders: np.ndarray,
@@ -115,6 +126,7 @@ def collapse(
     roots: np.ndarray,
     near: tuple,
     changes: tuple,
+    halo: tuple,
     class_of: np.ndarray,
     members: np.ndarray,
     is_open: np.ndarray,
@@ -131,7 +143,12 @@ def collapse(
 
     With an empty `table` a row is a class and a branch. Otherwise `row_class` gets the number of that
     pattern, and equal rows of a choice merge. Return the number of patterns.
+
+    A `halo` lists, for each choice, very many nodes that differ from strangers in one flag only. Classes then
+    have even numbers, and such a node moves to the next odd one, which is far cheaper than a branch.
     """
+    halo_starts, halo_nodes = halo
+    width = 2 if len(halo_starts) else 1
     near_starts, near_nodes, near_branch = near
     change_starts, changed_node, changed_class = changes
     present, place, stranger_root, stranger_pattern = work[0], work[1], work[2], work[3]
@@ -154,19 +171,19 @@ def collapse(
             members[new] += 1
         sender, pick, root, first = senders[choice], chosen[choice], roots[choice], row
         begin, end = near_starts[choice], near_starts[choice + 1]
+        flagged = halo_nodes[halo_starts[choice] : halo_starts[choice + 1]] if width == 2 else halo_nodes
+        _flip(flagged, class_of, members)
         pick_branch = root
         row += 1
         for entry in range(begin, end):
             node = near_nodes[entry]
-            kind = class_of[np.uint32(node)]
+            kind = class_of[uint32(node)]
             if node == pick:
                 pick_branch = near_branch[entry]
             elif node != sender and is_open[kind]:
                 members[kind] -= 1
                 if shared:
-                    pattern = _intern(
-                        table, patterns, np.int64(kind), np.int64(near_branch[entry]), n_patterns
-                    )
+                    pattern = _intern(table, patterns, int64(kind), int64(near_branch[entry]), n_patterns)
                     n_patterns += pattern == n_patterns
                     if row_of_pattern[pattern] > first:
                         count[row_of_pattern[pattern]] += 1
@@ -179,12 +196,12 @@ def collapse(
         members[class_of[pick]] -= 1
         if sender >= 0:
             members[class_of[sender]] -= 1
-        for position in range(n_present):
-            kind = np.uint32(present[position])
+        for position in range(n_present * width):
+            kind = uint32(present[position >> (width - 1)] + (position & (width - 1)))
             if members[kind] > 0:
                 if shared:
                     if stranger_root[kind] != root + 1:
-                        pattern = _intern(table, patterns, np.int64(kind), np.int64(root), n_patterns)
+                        pattern = _intern(table, patterns, int64(kind), int64(root), n_patterns)
                         n_patterns += pattern == n_patterns
                         stranger_root[kind], stranger_pattern[kind] = root + 1, pattern
                     row_class[row] = stranger_pattern[kind]
@@ -194,9 +211,7 @@ def collapse(
                 row += 1
         count[first] = 1
         if shared:
-            row_class[first] = _intern(
-                table, patterns, np.int64(class_of[pick]), np.int64(pick_branch), n_patterns
-            )
+            row_class[first] = _intern(table, patterns, int64(class_of[pick]), int64(pick_branch), n_patterns)
             n_patterns += row_class[first] == n_patterns
         else:
             row_class[first], row_branch[first] = class_of[pick], pick_branch
@@ -206,8 +221,9 @@ def collapse(
             members[class_of[sender]] += 1
         for entry in range(begin, end):
             node = near_nodes[entry]
-            kind = class_of[np.uint32(node)]
+            kind = class_of[uint32(node)]
             members[kind] += node != pick and node != sender and is_open[kind]
+        _flip(flagged, class_of, members)
     return n_patterns
 
 

@@ -147,7 +147,7 @@ class LocalitySampler:
         columns = LogColumns.read(self.namespace, self._keys, query, known)
         rows = Rows(np.arange(len(choices)), query.starts, columns, None, count, query.nodes)
         return [
-            (restrict(rows, request.where)[0], sizes[:, self._plan[0] == mode].any(axis=1))
+            (restrict(rows, request.where)[0], sizes[:, self._plan[0] == mode].sum(axis=1) > 0)
             for mode, request in enumerate(self.requests)
         ]
 

@@ -1,6 +1,7 @@
 """Drawing friends, friends of friends and the rest, without a row for every node."""
 
 import numpy as np
+from numba import int32, int64, uint32
 
 from ..base.jit import helper, kernel
 from ..base.random import below
@@ -31,7 +32,7 @@ def _reach(
     found: int,
 ) -> int:
     for entry in range(np.uint64(begin), np.uint64(end)):
-        node = np.uint32(partners[entry])
+        node = uint32(partners[entry])
         if not marks[node] & _NEAR and not (base_now and 0 < since[node] <= base_now):
             marks[node] |= _NEAR
             near[found] = node
@@ -70,13 +71,13 @@ def draw_by_locality(
     senders, chosen, ticks, now, n_open = choices
     cursor, stop, due, need = work[0], work[1], work[2], work[3]
     state = seeds[:1].copy()
-    owner = np.int64(-1)
-    first_friend = n_friends = n_near = n_base = base_now = np.int64(0)
+    owner = int64(-1)
+    first_friend = n_friends = n_near = n_base = base_now = int64(0)
     for choice in range(len(senders) + 1):
         is_done = choice == len(senders)
         if len(ptr):
             sender, moment = (-1, 0) if is_done else (senders[choice], now[choice])
-            grown = first_not_before(base_when, np.int64(0), len(base), moment)
+            grown = first_not_before(base_when, int64(0), len(base), moment)
             if sender != owner or (
                 not is_done and (moment < now[choice - 1] or grown - n_base > n_near + 1000)
             ):
@@ -84,14 +85,14 @@ def draw_by_locality(
                     marks[near[position]] = 0
                 for position in range(n_friends):
                     marks[partners[first_friend + position]] = 0
-                owner, n_friends, n_near, n_base = np.int64(sender), np.int64(0), np.int64(0), grown
-                first_friend, base_now = np.int64(ptr[max(sender, 0)]), np.int64(moment if len(base) else 0)
+                owner, n_friends, n_near, n_base = int64(sender), int64(0), int64(0), grown
+                first_friend, base_now = int64(ptr[max(sender, 0)]), int64(moment if len(base) else 0)
         if is_done:
             break
         sender, pick, moment, tick = senders[choice], chosen[choice], now[choice], ticks[choice]
         if len(ptr):
             begin = first_friend + n_friends
-            end = first_not_before(when, begin, np.int64(ptr[sender + 1]), moment)
+            end = first_not_before(when, begin, int64(ptr[sender + 1]), moment)
             n_near = _reach(partners, begin, end, marks, since, base_now, near, n_near)
             for entry in range(begin, end):
                 friend = partners[entry]
@@ -100,13 +101,13 @@ def draw_by_locality(
                 for hub in hub_nodes:
                     if friend == hub:
                         cursor[n_friends] = first_not_before(
-                            when, np.int64(ptr[hub]), np.int64(ptr[hub + 1]), np.int32(base_now)
+                            when, int64(ptr[hub]), int64(ptr[hub + 1]), int32(base_now)
                         )
                 n_friends += 1
             for slot in range(n_friends):
                 if due[slot] < moment:
-                    begin = np.int64(cursor[slot])
-                    end = first_not_before(when, begin, np.int64(stop[slot]), moment)
+                    begin = int64(cursor[slot])
+                    end = first_not_before(when, begin, int64(stop[slot]), moment)
                     n_near = _reach(partners, begin, end, marks, since, base_now, near, n_near)
                     cursor[slot], due[slot] = end, when[end] if end < stop[slot] else _NEVER
 

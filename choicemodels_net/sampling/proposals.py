@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from numba import int64
 
 from ..base.jit import kernel
 from ..events.index_kernels import first_not_before
@@ -239,7 +240,7 @@ def _draw_paths(
     """Line up the paths as of the end of a run of choices by one sender. Those that are too new are blanks."""
     run_end = 0
     for choice in range(len(senders)):
-        sender, begin = senders[choice], np.int64(ptr1[senders[choice]])
+        sender, begin = senders[choice], int64(ptr1[senders[choice]])
         if choice == run_end:
             # The longer the sender's list, the more choices share the work of lining it up.
             longest = choice + 1 + (ptr1[sender + 1] - begin) // 32
@@ -252,16 +253,16 @@ def _draw_paths(
                 run_end += 1
             moment = now[run_end - 1]
             line[0] = 0
-            for step in range(first_not_before(when1, begin, np.int64(ptr1[sender + 1]), moment) - begin):
-                first, last = np.int64(ptr2[node1[begin + step]]), np.int64(ptr2[node1[begin + step] + 1])
+            for step in range(first_not_before(when1, begin, int64(ptr1[sender + 1]), moment) - begin):
+                first, last = int64(ptr2[node1[begin + step]]), int64(ptr2[node1[begin + step] + 1])
                 line[step + 1] = line[step] + first_not_before(when2, first, last, moment) - first
-        steps = first_not_before(when1, begin, np.int64(ptr1[sender + 1]), now[choice]) - begin
+        steps = first_not_before(when1, begin, int64(ptr1[sender + 1]), now[choice]) - begin
         totals[choice] = line[steps]
         for draw in range(starts[choice], starts[choice + 1]):
             nodes[draw] = -1
             if line[steps]:
-                place = np.int64(values[draw] * line[steps])
-                step = first_not_before(line, np.int64(0), steps + 1, place + 1) - 1
+                place = int64(values[draw] * line[steps])
+                step = first_not_before(line, int64(0), steps + 1, place + 1) - 1
                 entry = ptr2[node1[begin + step]] + place - line[step]
                 if when2[entry] < now[choice]:
                     nodes[draw] = node2[entry]

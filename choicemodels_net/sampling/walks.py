@@ -52,9 +52,8 @@ class ListingWalk:
         self.requests, self.collapser = requests, Collapser(namespace, union_of_keys(requests))
 
     def rows(self, choices: Choices, seeds: np.ndarray) -> ModeRows:
-        return self._by_mode(self.collapser.rows(choices), seeds)
-
-    def _by_mode(self, whole: Rows, seeds: np.ndarray) -> ModeRows:
+        is_sampled = not all(isinstance(request.design, Exact) for request in self.requests)
+        whole = self.collapser.rows(choices, nameable=is_sampled)
         parts = [restrict(whole, request.where) for request in self.requests]
         return [
             (thin(rows, request, seeds), offered)
@@ -128,7 +127,7 @@ class ModeFinder:
         inside = self._inside(Query(choices, np.arange(n + 1) * probes.shape[1], probes.ravel())).reshape(
             -1, *probes.shape
         )
-        offered = inside.any(axis=2)
+        offered = inside.max(axis=2)
         for mode, request in enumerate(self.requests):
             localities = offered_localities(self.namespace, request.where)
             doubtful = np.flatnonzero(
@@ -142,7 +141,7 @@ class ModeFinder:
         assert request.where is not None
         if localities is not None:
             sampler = LocalitySampler(self.namespace, [Request(Uniform(2), [], request.where, [], None)])
-            return sampler.draw(choices, np.zeros(len(choices), np.uint64))[3][:, localities].any(axis=1)
+            return sampler.draw(choices, np.zeros(len(choices), np.uint64))[3][:, localities].sum(axis=1) > 0
         order, collapser = (
             np.argsort(choices.ticks, kind="stable"),
             Collapser(self.namespace, request.where.keys),

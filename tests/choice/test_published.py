@@ -139,7 +139,10 @@ def test_perry_and_wolfe_on_enron(reference_data, published):
         pd.read_csv(reference_data / f"events/enron.{part}") for part in ("events.csv.gz", "nodes.csv")
     )
     traits = people.eval(
-        "Leg = department == 'Legal' \n Trad = department == 'Trading' \n Jun = seniority == 'Junior' \n Fem = gender == 'Female'"
+        """Leg = department == 'Legal'
+        Trad = department == 'Trading'
+        Jun = seniority == 'Junior'
+        Fem = gender == 'Female'"""
     )
     log = cmn.EventLog(events[events.groupby("message")["message"].transform("size") <= 5], nodes=traits)
     static = "Leg + Trad + Jun + Fem + (sender.Leg + sender.Trad + sender.Jun + sender.Fem):(Leg + Trad + Jun + Fem)"

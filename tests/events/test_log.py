@@ -101,6 +101,11 @@ def test_ambiguous_logs_are_refused(frame, options, message):
         cmn.EventLog(frame, **options)
 
 
+def test_ids_that_differ_only_in_case_are_pointed_out():
+    with pytest.warns(UserWarning, match="'ann', 'Ann' differ only in letter case"):
+        cmn.EventLog(pd.DataFrame({"sender": ["ann", "bo"], "receiver": ["bo", "Ann"], "time": [1, 2]}))
+
+
 def test_time_format_settles_the_order():
     assert cmn.EventLog(AMBIGUOUS, time_format="%d/%m/%Y").events.index.tolist() == [1, 0]
     assert cmn.EventLog(AMBIGUOUS, time_format="%m/%d/%Y").events.index.tolist() == [0, 1]
