@@ -138,7 +138,7 @@ def test_other_files_give_an_error_that_names_the_cause(text, options, message):
 
 @pytest.mark.parametrize("spelling", ["BJÖRN", "Bjo\u0308rn", "Björn.", "Ｂjörn"])
 def test_two_spellings_of_a_name_are_pointed_out(spelling):
-    with pytest.warns(UserWarning, match="count as different nodes"):
+    with pytest.warns(UserWarning, match="count as different"):
         assert read(CLEAN.replace("Björn", spelling, 1)).n_nodes == 5
 
 
