@@ -55,6 +55,7 @@ def plot_quantiles(ax, table, x, y, **settings):
         ax.vlines(at, levels[0.05], levels[0.95], f"C{place}", linewidth=1)
         ax.vlines(at, levels[0.25], levels[0.75], f"C{place}", linewidth=3)
     ax.set(xscale="log", xlabel=x, ylabel=y, **settings)
+    ax.tick_params(axis="x", which="minor", labelbottom=False)
     ax.legend(frameon=False)
 
 
@@ -130,7 +131,9 @@ def figure_3(options):
     axes[0, 0].axhline(PARAMS["log_recip"], color="0.5", linestyle="--")
     panels = [("s == 24", "n"), ("n == 10_000", "s"), (f"n * s == {BUDGET}", "s")]
     for ax, (rows, x) in zip(axes.flat[1:], panels, strict=True):
-        plot_quantiles(ax, table.query(rows), x, "error", yscale="log", title=rows.replace("==", "="))
+        plot_quantiles(
+            ax, table.query(rows), x, "error", yscale="log", title=rows.replace("==", "=").replace("_", ",")
+        )
     return figure, table
 
 
@@ -166,7 +169,12 @@ def table_1(options):
             ]
         )
     )
-    fit = cmn.DemixedLogit("chosen ~ each(received, reference=1)", log, sampling="exact").fit()
+    popularity = "chosen ~ each(received, reference=1, min_count=400)"
+    modes = {
+        "local": cmn.Mode(popularity + " + has_repeat + has_recip", where="local"),
+        "rest": cmn.Mode(popularity, where="not local"),
+    }
+    fit = cmn.DemixedLogit(modes, log, sampling="exact").fit()
     return fit.plot_effect("received"), fit.effect("received")
 
 

@@ -260,7 +260,7 @@ def _marks(stars: Sequence[float] | Mapping[str, float] | None) -> dict[str, flo
 def _method(fit: Any) -> str:
     """Say how a fit was sampled, and whatever else its column hides."""
     sampling = getattr(fit, "sampling", None)
-    parts = [
+    parts: list[Any] = [
         sampling and ("all alternatives" if sampling == "exact" else f"sampled ({sampling})"),
         fit.cov_type != "nonrobust" and f"{fit.cov_type} covariance",
         np.isinf(fit.params).any() and "infinite estimates are due to separation",

@@ -27,7 +27,7 @@ class LogGoodnessOfFit(GoodnessOfFit):
         """Draw the observed values over the simulations' mean and 95% range; `ax` holds an axes per panel."""
         figure = super().plot(ax)
         for observed, panel in zip(
-            self.observed.values(), np.ravel(figure.axes if ax is None else ax), strict=True
+            self.observed.values(), figure.axes if ax is None else np.ravel(ax), strict=True
         ):
             if observed.index.dtype.kind == "i":
                 panel.set_xscale("symlog", base=2, linthresh=1, linscale=0.5)

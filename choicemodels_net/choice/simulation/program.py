@@ -128,7 +128,8 @@ def compile_modes(
         begin = end
         if isinstance(way, np.ndarray):
             tables.append(np.append(_defined(way), np.nan))  # the last stands for all larger values
-            way, end = loop.TABLE, end + len(way) + 1
+            end += len(tables[-1])
+            way = loop.TABLE
         steps.append((slot, way, begin, end, action))
     history, n_events = layout.namespace.history, len(schedule.ticks)
     available = history.candidates("receiver")
