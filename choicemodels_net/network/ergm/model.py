@@ -142,7 +142,7 @@ class Model(Savable):
             For ``"mple"``: the sandwich from simulated networks (the default of `ERGM`), refits (the default of
             `TERGM`), or the errors of the logistic regression, which dependence makes invalid.
         draws : int, optional
-            For ``"mple"``: the networks behind the errors, by default 400, falling to 50 on very large
+            For ``"mple"``: the networks behind the errors, by default 400, falling to 32 on very large
             networks. For ``"bayes"``: the draws of each chain, by default enough to be worth 400 independent ones.
         chains : int, optional
             For ``"bayes"``: the number of chains, 4 by default.

@@ -21,10 +21,10 @@ from .table import Table
 COV_TYPES = ("godambe", "bootstrap", "nonrobust")
 # Resampling fewer transitions than this gives intervals that are too short.
 FEWEST_TRANSITIONS = 20
-_FEWEST_DRAWS, _MOST_DRAWS, _AFFORDABLE_ROWS = 50, 400, 1e8
+_FEWEST_DRAWS, _MOST_DRAWS, _AFFORDABLE_ROWS = 32, 400, 1e8
 # A variance needs less than independent draws. So past this many ties, where a pilot run would cost more than
 # all the rest, a fixed interval serves, and the first networks are dropped for as long as they drift.
-_MANY_TIES, _SWEEPS = 20_000, (9.0, 3.0)
+_MANY_TIES, _SWEEPS = 20_000, (6.0, 3.0)
 _MOST_ROUNDS = 8
 
 Likelihood = Callable[[np.ndarray], Derivatives]

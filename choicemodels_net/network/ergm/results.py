@@ -186,7 +186,7 @@ class ERGMResults(NetworkResults):
         """Plot each chain's path and the distribution of the draws, with a row of two `ax` for each parameter.
 
         The draws are the posterior's, or else the statistics of the last simulated networks less the observed
-        ones, which should hover around 0.
+        ones, which should hover within half a standard deviation of 0.
         """
         if not (traces := self._traces()):
             raise ValueError("This fit ran no chains to plot. Check it with gof().")
