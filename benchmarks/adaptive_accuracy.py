@@ -31,7 +31,9 @@ def compare(name, label, formula):
         pd.read_csv(Path(os.environ["CHOICEMODELS_NET_DATA"]) / f"events/{FILES[name]}.csv.gz")
     )
     if name == "Bitcoin OTC":  # no pair ever repeats
-        formula = " + ".join(term for term in formula.split(" + ") if "repeat" not in term)
+        formula = " + ".join(
+            term for term in formula.split(" + ") if "repeat" not in term and term != "log_recip"
+        )
     start = time.process_time()
     fits = [cmn.ConditionalLogit(formula, log, sampling="adaptive", seed=seed).fit() for seed in range(SEEDS)]
     seconds = (time.process_time() - start) / SEEDS

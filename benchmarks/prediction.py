@@ -56,18 +56,21 @@ def adamic_adar_ranks(log, test):
     return pd.Series(ranks, scored.index)
 
 
-def planted_auc(events, result, split):
+def print_planted_auc(events, result, split):
+    """Plant events between random nodes, at the times of random real events, and look for them."""
     rng = np.random.default_rng(0)
     ids = np.union1d(events["sender"], events["receiver"])
     planted = pd.DataFrame(
-        [rng.choice(ids, 2, replace=False) for _ in range(300)], columns=["sender", "receiver"]
+        [rng.choice(ids, 2, replace=False) for _ in range(1000)], columns=["sender", "receiver"]
     )
-    planted["time"] = rng.uniform(split, events["time"].max(), 300)
-    scores = result.surprise(
-        cmn.EventLog(pd.concat([events, planted], ignore_index=True)).select(start=split)
-    )["surprise"]
-    fake, real = scores[scores.index >= len(events)], scores[scores.index < len(events)]
-    return mannwhitneyu(fake, real).statistic / (len(fake) * len(real))
+    planted["time"] = rng.choice(events["time"], 1000)
+    both = pd.concat([events.assign(planted=False), planted.assign(planted=True)], ignore_index=True)
+    both = both.join(result.surprise(cmn.EventLog(both)))
+    for label, part in (("the whole log", both), ("its last fifth", both[both["time"] >= split])):
+        fake, real = (part.loc[part["planted"] == flag, "surprise"] for flag in (True, False))
+        print(
+            f"AUC of surprise in {label}: {mannwhitneyu(fake, real).statistic / (len(fake) * len(real)):.3f}"
+        )
 
 
 def main(name):
@@ -91,7 +94,7 @@ def main(name):
     ]
     print_table(["Ranking", "MRR", "hits@10", "MRR, new ties", "hits@10, new ties"], rows)
     if name == "collegemsg":
-        print(f"AUC of surprise for 300 planted events: {planted_auc(events, result, split):.3f}")
+        print_planted_auc(events, result, split)
 
 
 if __name__ == "__main__":

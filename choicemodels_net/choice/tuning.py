@@ -20,7 +20,7 @@ from .mode import BoundMode
 PILOT_CHOICES, PILOT_DRAWS, FEW_PARTNERS = 3_000, 128, 64
 # The aim for the sampling error, and the most first-order bias left to the correction, in standard errors.
 NOISE, CORRECTED_BIAS = 0.11, 2.0
-FEWEST_DRAWS, MOST_DRAWS = 32, 4_000
+FEWEST_DRAWS, MOST_DRAWS = 64, 4_000  # with fewer, a pilot misses the rare draws that weigh most
 _WEIGHTED_NODES = 4_000_000  # over all epochs
 
 

@@ -5,6 +5,7 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.stats import mannwhitneyu
 
 import choicemodels_net as cmn
 
@@ -97,6 +98,22 @@ def test_college_messages_demixed(college):
     assert_equals_case(result.modes["local"], local)
     assert_equals_case(result.modes["rest"], rest)
     assert result.shares["local"] == pytest.approx(0.8712, abs=5e-5)
+
+
+def test_planted_events_are_surprising(college):
+    events, rng = college[0].events, np.random.default_rng(0)
+    planted = pd.DataFrame(rng.choice(college[0].nodes, (1000, 2)), columns=["sender", "receiver"])
+    log = cmn.EventLog(
+        pd.concat([events, planted.assign(time=rng.choice(events["time"], 1000))], ignore_index=True)
+    )
+    formula = """chosen ~ log_deg + has_deg + log_recency_received + log_recency_sent
+        + has_repeat + has_recip + log_recency_repeat + log_recency_recip"""
+    result = cmn.ConditionalLogit(formula, log.sample(3000, seed=0)).fit()
+    real = result.surprise(log.sample(5000, seed=1))["surprise"].loc[
+        lambda scores: scores.index < len(events)
+    ]
+    fake = result.surprise(log.select(where=lambda rows: rows.index >= len(events)))["surprise"]
+    assert mannwhitneyu(fake, real).statistic / (len(fake) * len(real)) > 0.9
 
 
 def test_bitcoin_ratings_never_repeat(reference_data):
