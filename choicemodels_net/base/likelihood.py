@@ -176,7 +176,9 @@ class ChoiceLikelihood(LikelihoodModel):
             guess = zero if start is None else start
         doubtful = (~free & ~self._optional).any() or collinear_terms(null[np.ix_(free, free)]).any()
         # A term that the pilot would leave out is checked in the first pass, which the fit needs anyway.
-        if pilot is not None and (doubtful or np.diag(full(guess * free).information)[~free].any()):
+        if pilot is not None and not doubtful and not free.all():
+            doubtful = np.diag(full(guess * free).information)[~free].any()
+        if pilot is not None and doubtful:
             null = self._null_information(store, full)
             free, sizes = np.diag(null) > 0, np.max(list(store.map(_sizes)), axis=0)
         self._refuse_unidentified(null, free, store)
