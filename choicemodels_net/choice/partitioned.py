@@ -53,16 +53,23 @@ class _Reader:
         return table
 
     def apply(self, function: Callable[[TableData], Any], frame: pd.DataFrame) -> Any:
+        return function(self.read(frame))
+
+    def summarize(self, frame: pd.DataFrame) -> tuple[int, tuple[pd.Index, np.ndarray, np.ndarray] | None]:
+        """Count the choices without missing values, and describe those that count, if any do."""
+        table = None
         try:
-            return function(self.read(frame))
+            table = TableData(frame, self.groups, self.weights, self.missing, self.environment)
+            table.settle(self.modes)
         except NoChoices:
-            return None
+            return 0 if table is None else table.n_complete, None
+        return table.n_complete, (table.labels, table.lengths, table.weights)
 
 
 class PartitionedData:
     """A partitioned table's choices, numbered in the order of their ids as a whole table's are."""
 
-    default_strata = None
+    default_strata: str | None = None
     labels: pd.Index
     fingerprint = TableData.fingerprint
 
@@ -91,16 +98,16 @@ class PartitionedData:
                     )
         self.reader = _Reader(*self._settings, modes)
         n_ids = self._check_partitions()
-        self.partitions = self._frame.to_delayed()
-        found = self._each(_summarize)
-        self.partitions = [part for part, summary in zip(self.partitions, found, strict=True) if summary]
+        partitions = self._frame.to_delayed()
+        n_complete, found = zip(*_compute([self.reader.summarize] * len(partitions), partitions), strict=True)
+        self.partitions = [part for part, summary in zip(partitions, found, strict=True) if summary]
         if not self.partitions:
             raise ValueError("No choice is left to fit.")
-        labels, lengths, weights, n_complete = zip(*filter(None, found), strict=True)
+        labels, lengths, weights = zip(*filter(None, found), strict=True)
         self.members, ids = encode_ids(labels, f"The choice ids in {self.reader.groups!r}")
         self.labels, order = ids.rename(self.reader.groups), np.argsort(np.concatenate(self.members))
         self.lengths, self.weights = np.concatenate(lengths)[order], np.concatenate(weights)[order]
-        if self.reader.missing == "drop" and n_ids > sum(n_complete):
+        if n_ids > sum(n_complete):
             self.notes.append(f"Dropped choices with missing values: {n_ids - sum(n_complete):,}.")
 
     def _check_partitions(self) -> int:
@@ -255,10 +262,6 @@ def _stack(frames: list[pd.DataFrame]) -> pd.DataFrame:
 
 def _distinct(ids: pd.Series) -> pd.Series:
     return ids.dropna().drop_duplicates()
-
-
-def _summarize(table: TableData) -> tuple[pd.Index, np.ndarray, np.ndarray, int]:
-    return table.labels, table.lengths, table.weights, table.n_complete
 
 
 def _rows_of(is_wanted: np.ndarray, names: list[Any], table: TableData) -> pd.DataFrame:

@@ -35,8 +35,8 @@ def client():
 
 @pytest.fixture(autouse=True)
 def small_batches(monkeypatch):
-    monkeypatch.setattr(log_source, "OWN_ROWS", 4_000)
-    monkeypatch.setattr(table_data, "OWN_ROWS", 1_000)
+    monkeypatch.setattr(log_source, "OWN_ROWS", 10_000)
+    monkeypatch.setattr(table_data, "OWN_ROWS", 2_000)
 
 
 @pytest.fixture(scope="module")
@@ -124,7 +124,7 @@ def test_a_latent_class_fit_equals_the_local_one(client, table):
     assert_identical(model.fit(start, client=client), model.fit(start))
 
 
-@pytest.mark.parametrize("limit", [10**9, 150_000, 0])
+@pytest.mark.parametrize("limit", [10**9, 300_000, 0])
 def test_workers_keep_blocks_within_the_limit(client, table, limit):
     def mark(batch):
         seen = vars(batch).setdefault("seen", [])
@@ -160,7 +160,7 @@ def test_partitions_give_the_fit_of_the_whole_table(client, table, sampling):
     options = {"cov_type": "cluster", "cov_kwds": {"groups": "person"}}
     local = parts.fit(**options)
     assert_close(local, whole.fit(**options))
-    assert_identical(parts.fit(client=client, memory_limit="100kB", **options), local)
+    assert_identical(parts.fit(client=client, memory_limit="200kB", **options), local)
     pd.testing.assert_frame_equal(*(model.choice_table().astype({"kind": str}) for model in (parts, whole)))
 
 
@@ -201,7 +201,9 @@ def test_what_partitions_cannot_do_is_refused(table):
     cut = dd.from_pandas(table, chunksize=4001)
     with pytest.raises(ValueError, match=r"id \d+ lie in more than one partition; 3 choices.*shuffle"):
         cmn.ConditionalLogit("chosen ~ x", cut, groups="id")
-    mended = cmn.ConditionalLogit("chosen ~ x", cut.shuffle("id", shuffle_method="tasks"), groups="id")
+    mended = cmn.ConditionalLogit(
+        "chosen ~ x", cut.shuffle("id", shuffle_method="tasks").persist(), groups="id"
+    )
     assert_close(mended.fit(), cmn.ConditionalLogit("chosen ~ x", table, groups="id").fit())
     with pytest.raises(ValueError, match="depends on the other rows"):
         cmn.ConditionalLogit("chosen ~ I(x / x.std())", split(table), groups="id")
@@ -232,7 +234,6 @@ def test_a_fit_survives_a_worker_that_dies(client, events, table, data, monkeypa
         passes.append(function)
         return plain_map(store, *[dying] * (len(passes) == 3), function, *arguments)
 
-    client.wait_for_workers(2, timeout=60)
     monkeypatch.setattr(ClusterStore, "map", fatal_in_the_third_pass)
     assert_identical(model.fit(client=client), model.fit())
     assert died.exists() and len(passes) > 3

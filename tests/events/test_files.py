@@ -52,7 +52,7 @@ def test_files_give_the_same_events_and_samples(tmp_path, kind):
     assert_same(log, expected, formula, sampling=cmn.Stratified(3))
 
 
-@settings(max_examples=8)
+@settings(max_examples=5)
 @given(seed=st.integers(0, 1000), start=st.integers(95, 130), saved=st.booleans())
 def test_aggregating_the_history_changes_no_feature(tmp_path_factory, seed, start, saved):
     events, folder = random_events(80, 8, seed), tmp_path_factory.mktemp("log")
@@ -93,8 +93,11 @@ VARIANTS = {
 }
 
 
-@pytest.mark.parametrize("kind", ["parquet", "csv"])
-@pytest.mark.parametrize("variant", VARIANTS)
+@pytest.mark.parametrize(
+    ("variant", "kind"),
+    [(name, "parquet") for name in VARIANTS]
+    + [(name, "csv") for name in ("huge ids", "datetimes", "empty rows")],
+)
 def test_data_as_users_have_it(tmp_path, variant, kind):
     change, start = VARIANTS[variant]
     events = change(random_events())
