@@ -136,7 +136,7 @@ def test_three_weighted_terms_on_a_small_dense_network():
 
 
 def test_known_parameters_are_recovered():
-    truth = pd.Series({"edges": -6.5, "nodematch.g": 1.5, "gwesp": 1.2, "gwesp.decay": 0.3})
+    truth = pd.Series({"edges": -6.0, "nodematch.g": 1.5, "gwesp": 1.2, "gwesp.decay": 0.3})
     model = ERGM(
         "edges + nodematch('g') + gwesp", from_matrix(np.zeros((600, 600)), False, g=np.arange(600) % 4)
     )
