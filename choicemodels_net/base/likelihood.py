@@ -129,7 +129,12 @@ class ChoiceLikelihood(LikelihoodModel):
         self._names, self._n_modes = names, n_modes
         self._optional = np.append(optional, np.ones(n_modes - 1, bool))
         self.nobs = int(weights.sum()) if (weights == np.round(weights)).all() else float(weights.sum())
+        # The copies of a weighted choice share its draws, so their noise grows as w² where HC0 counts w.
+        self._unseen_noise = 1 - weights.sum() / (weights @ weights)
         self._direct: Problem | None = None
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_direct": None}
 
     def _open(self) -> tuple[Store, Store | None]:
         """Make the store of all batches, and that of the pilot's if there is one."""
@@ -217,7 +222,10 @@ class ChoiceLikelihood(LikelihoodModel):
             cov = bread
         else:
             meat = self._meat(problem.store, problem.expand(estimate.params), groups)
-            cov = bread @ meat[np.ix_(problem.free, problem.free)] @ bread
+            meat = meat[np.ix_(problem.free, problem.free)]
+            if groups is None and estimate.at.noise is not None:
+                meat += self._unseen_noise * estimate.at.noise
+            cov = bread @ meat @ bread
             if groups is not None and correct:
                 cov *= cluster_correction(groups.max() + 1, self.nobs, len(cov))
         # The robust kinds hold the sampling noise already, in their scores.

@@ -121,7 +121,7 @@ class LogData:
             )
         return absent
 
-    def sample(self, mode: BoundMode) -> tuple[LogColumns, None]:
+    def sample(self, mode: BoundMode) -> tuple[LogColumns, np.ndarray | None]:
         learns = any(expression.states for expression in mode.all_expressions)
         most = MOST_TO_LEARN_FROM if learns else 200
         choices = self.choices
@@ -134,7 +134,7 @@ class LogData:
             self.namespace, keys_of(mode.all_expressions), Query.one_each(choices, choices.chosen)
         )
         if learns and mode.where is not None and (inside := mode.where.truth(columns)).any():
-            columns = columns.take(np.flatnonzero(inside))
+            return (columns, inside) if mode.shares_formula else (columns.take(np.flatnonzero(inside)), None)
         return columns, None
 
     def alternatives(self, mode: BoundMode, expression: Expression) -> Iterator[LogColumns]:
@@ -162,18 +162,8 @@ class LogData:
                 values = expression(LogColumns.read(self.namespace, expression.keys, query))
             else:
                 values = self._event_column(name)
-        elif isinstance(values, pd.Series) and not values.index.equals(self.labels):
-            if not values.index.is_unique:
-                raise ValueError(
-                    f"{what} has a duplicated index. Make it a column of the events, and give its name."
-                )
-            values = values.reindex(self.labels)
-        elif not isinstance(values, pd.Series) and (
-            len(values) != len(self.choices) or not self.labels.is_monotonic_increasing
-        ):
-            raise ValueError(
-                f"{what} does not say which event each value is for. Give a Series, or a column's name."
-            )
+        else:
+            values = self.log._aligned(values, self.choices.events, what)
         return renumber(encode_ids([pd.Series(values)], f"The values of {name!r}")[0][0], name)
 
     def fingerprint(self) -> str:
@@ -182,6 +172,13 @@ class LogData:
         ticks = self.choices.ticks[order]
         sizes = np.array([self.history.n_nodes]) if available is None else available.count(ticks)
         digest = hashlib.sha256(self.namespace.choose.encode())
+        ids = pd.util.hash_pandas_object(self.history.ids).to_numpy()
+        digest.update(
+            (
+                ids[self.choices.chosen[order]]
+                - 3 * ids[self.history.events.senders[self.choices.events[order]]]
+            ).tobytes()
+        )
         for array in (ticks.astype(float), self.weights[order], sizes[: 1 if np.ptp(sizes) == 0 else None]):
             digest.update(array.tobytes())
         return digest.hexdigest()

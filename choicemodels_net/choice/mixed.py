@@ -80,8 +80,9 @@ class MixedModel(ChoiceModel):
                     f"The mode {name!r} never offers the chosen alternative. Remove it, or widen its where=."
                 )
         # A term that every mode of its formula would leave out is an error, as in a conditional logit.
+        modes = self._modes.by_name.values()
         terms = pd.Series(
-            [(mode.formula.text, term) for mode in self._modes.by_name.values() for term in mode.design.names]
+            [(mode.formula.text, *factors) for mode in modes for factors in mode.design.column_factors]
         )
         self._optional[: len(terms)] &= terms.isin(set(terms[free[: len(terms)]])).to_numpy(bool)
         super()._refuse_unidentified(null, free, store)
@@ -90,9 +91,8 @@ class MixedModel(ChoiceModel):
         facts, weights = problem.store.facts(), self._data.weights
         params, n_terms = problem.expand(estimate.params), len(self._names)
         logits, is_free = params[n_terms:], problem.free[n_terms:]
-        shares, errors = np.full(
-            (2, self._n_modes), np.nan
-        )  # unknown if the modes are never on offer together
+        # The shares are unknown if the modes are never on offer together.
+        shares, errors = np.full((2, self._n_modes), np.nan)
         if is_free.all():
             shares, errors = shares_with_errors(logits, cov[-len(logits) :, -len(logits) :])
             errors[(shares < 1e-9) | (shares > 1 - 1e-9)] = np.nan

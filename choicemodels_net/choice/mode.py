@@ -50,9 +50,13 @@ class BoundMode:
         Its design. None until the data's size has decided an "auto".
     design : Design
         Its columns, once they have been learned.
+    shares_formula : bool
+        Whether another mode has the same formula. Its transforms then learn from the same rows, and a term
+        that cannot vary in it is left out.
     """
 
     design: Design
+    shares_formula = False
 
     def __init__(
         self, mode: Mode, namespace: Namespace, environment: Environment, default_strata: str | None
@@ -102,7 +106,10 @@ class BoundMode:
     def learned(self) -> dict[str, Any]:
         """Return what was learned from the data, as plain values."""
         states = [expression.states for expression in self.all_expressions]
-        return {"states": states, "levels": [factor.levels for factor in self.design.factors]}
+        levels, spare = (
+            [getattr(factor, name) for factor in self.design.factors] for name in ("levels", "spare_levels")
+        )
+        return {"states": states, "levels": levels, "spare levels": spare}
 
     def restore(self, learned: dict[str, Any]) -> None:
         """Give the transforms the states that `learned` returned."""

@@ -1,5 +1,6 @@
 """What the three choice models share: reading their data, learning their formulas, and fitting."""
 
+import copy
 from functools import cached_property
 from typing import Any, ClassVar, Self
 
@@ -18,7 +19,7 @@ from ..events.reading import check_missing
 from ..formula.design import Design
 from ..formula.expression import Environment
 from ..formula.factors import Factor
-from ..sampling.designs import Adaptive, Exact
+from ..sampling.designs import Adaptive, Exact, Importance, Stratified, Uniform
 from .log_data import LogData
 from .mode import BoundMode, Mode
 from .partitioned import PartitionedData, in_memory, is_partitioned
@@ -42,6 +43,7 @@ class ChoiceModel(Savable, ChoiceLikelihood):
 
     _results_class: ClassVar[type[ChoiceResults]] = ChoiceResults
     _restored: dict[str, Any] | None = None  # what `_make` hands to `_build`
+    _is_diagnostic = False  # whether the caller allows for the sampling noise itself
 
     def _build(
         self,
@@ -60,6 +62,9 @@ class ChoiceModel(Savable, ChoiceLikelihood):
         self.seed = restored["seed"] if restored else resolve_seed(seed)
         if isinstance(data, pd.DataFrame):
             data = data.copy(deep=not _COPIES_ON_WRITE)  # the fit must not see later changes
+            groups, weights = _as_column(data, groups, "groups"), _as_column(data, weights, "weights")
+        elif pd.api.types.is_list_like(weights) or pd.api.types.is_list_like(groups):
+            raise ValueError("Here groups= and weights= take the name of a column, not its values.")
         self._settings = {
             "data": data,
             "groups": groups,
@@ -72,7 +77,9 @@ class ChoiceModel(Savable, ChoiceLikelihood):
         self._modes = Modes({name: bound[id(mode)] for name, mode in modes.items()}, are_disjoint)
         self._data.settle(self._modes.distinct)
         learned = restored and restored.get("learned")
+        formulas = [mode.formula.text for mode in self._modes.distinct]
         for number, mode in enumerate(self._modes.distinct):
+            mode.shares_formula = formulas.count(mode.formula.text) > 1
             self._learn(mode, learned[number] if learned else None)
         self._environment.close()
         names = [
@@ -80,12 +87,7 @@ class ChoiceModel(Savable, ChoiceLikelihood):
             for name, mode in self._modes.by_name.items()
             for term in mode.design.names
         ]
-        formulas = [mode.formula.text for mode in self._modes.distinct]
-        optional = [
-            formulas.count(mode.formula.text) > 1
-            for mode in self._modes.by_name.values()
-            for _ in mode.design.names
-        ]
+        optional = [mode.shares_formula for mode in self._modes.by_name.values() for _ in mode.design.names]
         ChoiceLikelihood.__init__(self, names, np.array(optional, bool), len(modes), self._data.weights)
 
     def _read(
@@ -123,8 +125,16 @@ class ChoiceModel(Savable, ChoiceLikelihood):
         terms = [factors[expression] for expression in mode.expressions]
         for number, factor in enumerate(terms):
             if factor.is_categorical and learned:
-                factor.levels = learned["levels"][number]
+                factor.levels, factor.spare_levels = (
+                    learned["levels"][number],
+                    learned["spare levels"][number],
+                )
             elif factor.is_categorical and factor.levels is None:
+                if mode.where is not None:
+                    anywhere = copy.copy(mode)
+                    anywhere.where = None
+                    factor.learn_levels(self._data.alternatives(anywhere, factor.expression))
+                    factor.spare_levels = factor.levels
                 factor.learn_levels(self._data.alternatives(mode, factor.expression))
         mode.design = Design(
             mode.formula, terms, lambda number: self._data.is_constant(mode.expressions[number])
@@ -233,6 +243,7 @@ class ChoiceModel(Savable, ChoiceLikelihood):
             For a model with several modes, `MixtureResults`.
         """
         thread_count(n_jobs)
+        self._check_weights()
         groups, correct = self._clusters(cov_type, cov_kwds or {})
         start = None if start_params is None else self._start(start_params)
         store, pilot = self._open(memory_limit, n_jobs, client)
@@ -245,6 +256,15 @@ class ChoiceModel(Savable, ChoiceLikelihood):
         finally:
             store.close()
         return results.warn_unless_converged()
+
+    def _check_weights(self) -> None:
+        designs = [mode.sampling for mode in self._modes.distinct]
+        is_sampled = any(isinstance(design, Uniform | Stratified | Importance) for design in designs)
+        if is_sampled and self._data.weights.max() > 1 and not self._is_diagnostic:
+            raise ValueError(
+                "The copies of a weighted choice would share one sample, whose noise the standard errors would "
+                "miss. With weights above 1 use sampling='exact' or 'adaptive', or repeat the choices instead."
+            )
 
     def _start(self, params: Any) -> np.ndarray:
         if isinstance(params, dict | pd.Series):
@@ -366,3 +386,20 @@ class ChoiceModel(Savable, ChoiceLikelihood):
     def _from_state(cls, state: dict[str, Any]) -> Self:
         environment = Environment(state["names"], is_restricted=True)
         return cls._make({**state, "environment": environment}, state["arguments"])
+
+
+def _as_column(table: pd.DataFrame, values: Any, what: str) -> Any:
+    """Return the name of the column that an argument stands for, adding it to `table` if it holds values."""
+    if not pd.api.types.is_list_like(values) or (isinstance(values, tuple) and values in table.columns):
+        return values
+    if isinstance(values, pd.Series):
+        if not values.index.equals(table.index):
+            raise ValueError(
+                f"The index of {what} differs from the table's. Make it a column, and give its name."
+            )
+        if values.name in table.columns and values.equals(table[values.name]):
+            return values.name
+    if np.ndim(values) != 1 or len(values) != len(table):
+        raise ValueError(f"{what}= must be the name of one column, or have one value for each row.")
+    table[f"({what})"] = values
+    return f"({what})"

@@ -63,7 +63,7 @@ class _Reader:
             table.settle(self.modes)
         except NoChoices:
             return 0 if table is None else table.n_complete, None
-        return table.n_complete, (table.labels, table.lengths, table.weights)
+        return table.n_complete, (table.labels, table.lengths, table.weights, table.chosen_labels)
 
 
 class PartitionedData:
@@ -103,10 +103,11 @@ class PartitionedData:
         self.partitions = [part for part, summary in zip(partitions, found, strict=True) if summary]
         if not self.partitions:
             raise ValueError("No choice is left to fit.")
-        labels, lengths, weights = zip(*filter(None, found), strict=True)
+        labels, lengths, weights, chosen = zip(*filter(None, found), strict=True)
         self.members, ids = encode_ids(labels, f"The choice ids in {self.reader.groups!r}")
         self.labels, order = ids.rename(self.reader.groups), np.argsort(np.concatenate(self.members))
         self.lengths, self.weights = np.concatenate(lengths)[order], np.concatenate(weights)[order]
+        self.chosen_labels = chosen[0].append(list(chosen[1:]))[order]
         if n_ids > sum(n_complete):
             self.notes.append(f"Dropped choices with missing values: {n_ids - sum(n_complete):,}.")
 

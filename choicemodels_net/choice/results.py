@@ -135,6 +135,12 @@ class ModeResults(Results):
         super().__init__(model, params, cov, **options)
         self._mode, self._point = mode, point
 
+    def predict(self, *arguments: Any, **options: Any) -> Any:
+        """Refuse, since a mode's probabilities depend on the others."""
+        raise ValueError(
+            "One mode does not predict on its own. Call predict() on the results of the whole model."
+        )
+
     def _compute_llf(self) -> float:
         return self.model._mode_llf(self._mode, self._point)
 

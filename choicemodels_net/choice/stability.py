@@ -154,6 +154,7 @@ def check_stability(
             bar.update()
             sampled = _with_design(model, design, resolve_seed(generator))
             try:
+                sampled._is_diagnostic = True
                 fit = sampled.fit(n_jobs=n_jobs)
             except ValueError as error:
                 notes.append(f"Left out {family}, {size}: {error}")

@@ -47,6 +47,10 @@ class TableData:
     ) -> None:
         if groups is None:
             raise ValueError("A table needs groups=, the column that says which choice each row belongs to.")
+        if groups == "(groups)" and groups not in frame:
+            raise ValueError(
+                "The model's choice ids were given as values, so a new table needs them in a column '(groups)'."
+            )
         require_columns(frame, [groups, *([] if weights is None else [weights])], "the table")
         self.given = frame
         self.frame = drop_empty_rows(frame, groups)
@@ -70,6 +74,10 @@ class TableData:
     def labels(self) -> pd.Index:
         return self._ids[self._kept].rename(self._names[0])
 
+    @property
+    def chosen_labels(self) -> pd.Index:
+        return self.frame.index[self.rows[self.begins]]
+
     def settle(self, modes: list[BoundMode]) -> None:
         whole = TableColumns(self.namespace)
         outcomes = {mode.formula.outcome for mode in modes}
@@ -81,7 +89,7 @@ class TableData:
         starts, rows = group(self.codes, len(self._ids))
         self.is_chosen = np.zeros(len(rows), bool)
         if outcome is None:
-            self.is_chosen[rows[starts[:-1]]] = True
+            self.is_chosen[rows[starts[:-1][is_complete]]] = True
         else:
             counted = slice(None) if is_complete.all() else np.flatnonzero(is_complete[self.codes])
             self.is_chosen[counted] = outcome.truth(whole if is_complete.all() else whole.take(counted))  # type: ignore[arg-type]
@@ -226,11 +234,8 @@ class TableData:
     def fingerprint(self) -> str:
         digest = hashlib.sha256(self.lengths.astype(np.int64))
         digest.update(self.weights.tobytes())
-        digest.update(
-            pd.util.hash_pandas_object(
-                self.labels.astype(object) if self.labels.dtype.kind == "O" else self.labels
-            ).to_numpy()
-        )
+        for labels in (self.labels, self.chosen_labels):
+            digest.update(pd.util.hash_pandas_object(labels).to_numpy().tobytes())
         return digest.hexdigest()
 
     def source(self, modes: Modes, seed: int) -> "TableSource":

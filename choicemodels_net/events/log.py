@@ -217,28 +217,31 @@ class EventLog(Savable):
                 ) from None
         elif callable(where):
             where = where(events)
-        elif not isinstance(where, pd.Series):
-            if len(where) != len(self._frame) or (np.diff(self._rows[self._selected]) < 0).any():
-                if len(where) != len(self) or len(where) == len(self._frame):
-                    raise ValueError(
-                        "where= does not say which event each value is for. Give it as a Series."
-                    )
-                where = pd.Series(
-                    np.isin(self._selected, self._positions()[np.asarray(where, bool)]), events.index
-                )
-            else:
-                where = pd.Series(where, self._frame.index)
-        if isinstance(where, pd.Series) and not where.index.equals(events.index):
-            if where.index.equals(self._frame.index):
-                where = where.iloc[self._rows[self._selected]]
-            elif where.index.is_unique and self.events.index.isin(where.index).all():
-                where = where.reindex(events.index, fill_value=False)
-            else:
-                raise ValueError("where= must have a value for every label in the index of the events.")
+        else:
+            counted = self._positions()
+            where = self._aligned(where, counted, "where=").set_axis(counted).reindex(self._selected)
         mask = pd.Series(where).convert_dtypes()
         if mask.dtype.kind != "b" or len(mask) != len(events):
             raise ValueError("where= must be true or false for each event.")
         return mask.fillna(False).to_numpy(bool)
+
+    def _aligned(self, values: Any, positions: np.ndarray, what: str) -> pd.Series:
+        """Pick the values of some events from those of the given rows, of these events, or by label."""
+        labels, rows = self._labels(positions), self._rows[positions]
+        if not isinstance(values, pd.Series):
+            # With as many events as rows, only a log that was given in order leaves no doubt.
+            if len(values) == len(self._frame) and (len(values) > len(rows) or (np.diff(rows) > 0).all()):
+                return pd.Series(values).iloc[rows]
+            if len(values) == len(rows) < len(self._frame):
+                return pd.Series(values)
+            raise ValueError(f"{what} does not say which event each value is for. Give it as a Series.")
+        if values.index.equals(self._frame.index):
+            return values.iloc[rows]
+        if values.index.equals(labels):
+            return values
+        if not values.index.is_unique or not labels.isin(values.index).all():
+            raise ValueError(f"{what} must have one value for each label in the index of the events.")
+        return values.reindex(labels)
 
     def head(self, n: int) -> Self:
         """Keep the first `n` choices. Every event stays in the history."""

@@ -14,6 +14,20 @@ from ..base.errors import PACKAGE, unknown_name
 from .safety import check_is_safe
 from .transforms import FUNCTIONS, LOGIC
 
+_SUMMARIES = {
+    "mean",
+    "median",
+    "std",
+    "var",
+    "min",
+    "max",
+    "sum",
+    "quantile",
+    "percentile",
+    "rank",
+    "qcut",
+}
+
 
 class Namespace(Protocol):
     """The variables that some data offers to formulas."""
@@ -121,6 +135,8 @@ class Expression:
         The variables that it reads.
     is_plain : bool
         Whether it is one variable and nothing else.
+    summarizes : bool
+        Whether it takes a mean, a median or the like of a variable.
     states : list of dict
         What its transforms have learned.
     """
@@ -146,6 +162,12 @@ class Expression:
         self._source = ast.unparse(rewriter.visit(tree))
         self.keys, self.states, self._names = finder.keys, rewriter.states, finder.names
         self._labels = labels or rewriter.wants_labels
+        self.summarizes = any(
+            getattr(call.func, "attr", getattr(call.func, "id", None)) in _SUMMARIES
+            and re.search(r"\b_v\d", ast.unparse(call))
+            for call in ast.walk(parse(self._source))
+            if isinstance(call, ast.Call)
+        )
         self.is_plain = self._source == "_v0"
         self._environment = environment
         if not self.keys:
@@ -275,6 +297,8 @@ class _Rewriter(ast.NodeTransformer):
         return self.generic_visit(node)
 
     def visit_BinOp(self, node: ast.BinOp) -> ast.expr:
+        if isinstance(node.op, ast.BitXor):
+            raise ValueError("In Python, ^ is no power. Write ** instead, as in I(x ** 2).")
         left, right = self.visit(node.left), self.visit(node.right)
         if isinstance(node.op, ast.BitAnd | ast.BitOr):
             return _call("_bit_and" if isinstance(node.op, ast.BitAnd) else "_bit_or", left, right)

@@ -59,11 +59,14 @@ class Factor:
     ----------
     levels : Index or None
         The categories, or None if it is numeric.
+    spare_levels : Index or None
+        Categories that the data has elsewhere, as in another mode's choices. They get no coefficient.
     """
 
     def __init__(self, expression: Expression, sample: Columns, chosen: np.ndarray | None = None) -> None:
         self.expression, self.name = expression, expression.text
         self.levels: pd.Index | None = None
+        self.spare_levels: pd.Index | None = None
         self.contrasts: Any = None
         self.labels: list[Any] = [None]
         if not all(expression.states):
@@ -118,18 +121,27 @@ class Factor:
         whole = levels.dtype.kind == "f" and (levels == np.round(levels)).all()
         self.levels = levels.astype(np.int64) if whole else levels
 
+    def _known(self) -> pd.Index:
+        """List the levels, and then the spare ones."""
+        assert self.levels is not None
+        if self.spare_levels is None or self.spare_levels.isin(self.levels).all():
+            return self.levels
+        spare = self.spare_levels[~self.spare_levels.isin(self.levels)]
+        return self.levels.append(spare) if len(self.levels) else spare
+
     def _coding(self, reduced: bool) -> tuple[np.ndarray, list[str]]:
         """Return the contrasts as levels by columns, and the columns' names."""
         assert self.levels is not None
         levels = self.levels.tolist()
         if reduced and len(levels) < 2:  # a column of zeros, to be reported as constant
-            return np.zeros((len(levels), 1)), [self.name]
+            return np.zeros((len(self._known()), 1)), [self.name]
         try:
             matrix, suffixes = code_levels(self.contrasts, levels, reduced)
         except (ValueError, PatsyError) as error:
             raise ValueError(
                 f"Cannot code {self.name!r}, whose levels are {listing(levels, 10)}: {error}"
             ) from None
+        matrix = np.pad(matrix, [(0, len(self._known()) - len(levels)), (0, 0)])
         return matrix, [self.name + suffix for suffix in suffixes]
 
     def column_names(self) -> list[str]:
@@ -149,8 +161,10 @@ class Factor:
             return np.ascontiguousarray(value.columns[int(value.spans_intercept) :]), index
         assert self.levels is not None
         if isinstance(value.values, pd.Categorical):
-            return np.append(self.levels.get_indexer(value.values.categories), -1)[value.values.codes], index
-        return self.levels.get_indexer(pd.Index(value.values, tupleize_cols=False)), index
+            return np.append(self._known().get_indexer(value.values.categories), -1)[
+                value.values.codes
+            ], index
+        return self._known().get_indexer(pd.Index(value.values, tupleize_cols=False)), index
 
     def unseen_error(self, columns: Columns) -> ValueError:
         """Make the error for the rows of `columns` that have the code -1."""
@@ -175,7 +189,11 @@ class Factor:
             return value.columns.T if isinstance(value, Basis) else np.asarray(value.values, dtype=object)
 
         whole = evaluate(slice(None))
-        for rows in (slice(0, 1), slice(-1, None), slice(len(sample) // 2, None, 3)):
+        # Halves by value have other means, medians and ranges than the whole.
+        halves = np.array_split(
+            np.argsort(np.asarray(getattr(values[0], "codes", values[0])), kind="stable"), 2
+        )
+        for rows in (slice(0, 1), slice(-1, None), *halves):
             try:
                 part = evaluate(rows)
                 if whole.dtype == object:
@@ -185,7 +203,7 @@ class Factor:
                     same = np.allclose(part, whole[rows], rtol=1e-9, atol=1e-12, equal_nan=True)
             except ValueError:
                 same = False
-            if not same:
+            if not same or self.expression.summarizes:
                 raise ValueError(
                     f"The value of {self.name!r} in one row depends on the other rows, and a log or a "
                     "partitioned table is read in pieces. Use center(), standardize() or explicit numbers instead."

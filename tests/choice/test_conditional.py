@@ -1,6 +1,7 @@
 """The conditional logit against dense fits, closed forms and statsmodels."""
 
 import multiprocessing
+import pickle
 
 import brute
 import numpy as np
@@ -216,6 +217,7 @@ def test_missing_values_drop_whole_choices():
     result = on_table("chosen ~ center(x) + z", table, missing="drop").fit()
     clean = on_table(table=TABLE[~TABLE["id"].isin(TABLE["id"][[3, 40]])]).fit()
     assert_matches(result, clean.params, clean.cov_params(), clean.llf)
+    assert result.predict().isna().equals(TABLE["id"].isin(TABLE["id"][[3, 40]]).rename("probability"))
     assert "Dropped choices with missing values: 2." in str(result.summary())
 
 
@@ -281,6 +283,9 @@ BAD_FORMULAS = [
     ("chosen ~ deg + has_repeat(window=0.5)", "constant within every choice"),
     ("chosen ~ np.log(deg)", "infinite or undefined.*log_"),
     ("chosen ~ I(deg - deg.mean())", "depends on the other rows"),
+    ("chosen ~ I(age > age.median())", "depends on the other rows"),
+    ("chosen ~ C(pd.cut(deg, 3))", "depends on the other rows"),
+    ("chosen ~ I(deg ^ 2)", "Write \\*\\* instead"),
     ("chosen ~ deg(half_life=3)", "deg takes 'window', 'layer', but not 'half_life'"),
     ("chosen ~ repeat(window='7D')", "numbers of an unknown unit"),
     ("chosen ~ repeat(7)", "name each argument"),
@@ -359,8 +364,50 @@ def test_likelihood_ratio_tests_need_the_same_data_and_sample():
     for other in (small, fit("chosen ~ deg", sampling=cmn.Uniform(5), seed=1)):
         with pytest.raises(ValueError, match="different samples"):
             sampled.compare_lr_test(other)
-    with pytest.raises(ValueError, match="different choices or choice sets"):
-        large.compare_lr_test(fit("chosen ~ deg", cmn.EventLog(EVENTS)))
+    backwards = cmn.EventLog(EVENTS, "receiver", "sender", nodes=NODES)
+    for other in (cmn.EventLog(EVENTS), backwards):
+        with pytest.raises(ValueError, match="different choices or choice sets"):
+            large.compare_lr_test(fit("chosen ~ deg", other))
+    with pytest.raises(ValueError, match="different choices"):
+        first = on_table("first ~ x", TABLE.assign(first=~TABLE["id"].duplicated())).fit()
+        on_table().fit().compare_lr_test(first)
+
+
+def test_cluster_values_follow_the_rows_that_they_were_given_for():
+    unsorted = EVENTS.sort_values("sender")
+
+    def errors(events, groups):
+        model = cmn.ConditionalLogit("chosen ~ deg + recip", cmn.EventLog(events))
+        return model.fit(cov_type="cluster", cov_kwds={"groups": groups}).bse
+
+    duplicated = unsorted.set_axis([0] * len(unsorted))
+    for events, groups in (
+        (unsorted, unsorted["sender"]),
+        (duplicated, duplicated["sender"]),
+        (EVENTS, EVENTS["sender"].to_numpy()),
+    ):
+        np.testing.assert_allclose(errors(events, groups), errors(EVENTS, "sender"))
+    with pytest.raises(ValueError, match="as a Series"):
+        errors(unsorted, unsorted["sender"].to_numpy())
+
+
+def test_weighted_choices_never_hide_their_sampling_noise():
+    log = cmn.EventLog(EVENTS.assign(w=400), nodes=range(300))
+    with pytest.raises(ValueError, match="share one sample"):
+        cmn.ConditionalLogit("chosen ~ log_deg", log, weights="w", sampling="uniform").fit()
+    model = cmn.ConditionalLogit("chosen ~ log_deg", log, weights="w", sampling=cmn.Adaptive(8), seed=0)
+    for result in (model.fit(), model.fit(cov_type="HC0")):
+        assert (result.bse > result.sampling_error).all()
+
+
+def test_groups_may_be_given_as_values():
+    for groups in (TABLE["id"], TABLE["id"].to_numpy()):
+        result = cmn.ConditionalLogit.from_formula("chosen ~ x + z", TABLE, groups=groups).fit()
+        pd.testing.assert_series_equal(result.params, on_table().fit().params)
+    with pytest.raises(ValueError, match="one column"):
+        cmn.ConditionalLogit("chosen ~ x", TABLE, groups=["person", "id"])
+    result.model.loglike(result.params)
+    assert pickle.loads(pickle.dumps(result)).llf == result.llf
 
 
 def _fit_large(sampling="exact", **options):

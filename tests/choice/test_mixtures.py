@@ -115,6 +115,27 @@ def test_each_mode_has_its_own_sample(local, rest):
         )
 
 
+@pytest.mark.parametrize(
+    "term", ["C(locality)", "C(has_repeat)", "each(repeat)", "bs(repeat, df=3)", "standardize(repeat)"]
+)
+def test_any_term_that_cannot_vary_in_a_mode_is_left_out(term):
+    result = cmn.DemixedLogit(f"chosen ~ standardize(deg) + {term}", LOG).fit()
+    assert result.modes["rest"].params.index.tolist() == ["standardize(deg)"]
+    raw = cmn.DemixedLogit(f"chosen ~ deg + {term}", LOG).fit()
+    scales = [
+        result.modes[name].params.iloc[0] / raw.modes[name].params.iloc[0] for name in ("local", "rest")
+    ]
+    assert scales[0] == pytest.approx(scales[1])
+
+
+def test_a_level_of_one_modes_choices_can_be_predicted_in_another():
+    is_local = ROWS.query("chosen")["local"].to_numpy()
+    log = cmn.EventLog(EVENTS.assign(kind=EVENTS["kind"].mask(is_local & (EVENTS.index % 5 == 0), "c")))
+    result = cmn.DemixedLogit("chosen ~ log_deg:event.kind", log).fit()
+    assert "rest.log_deg:event.kind[c]" not in result.params
+    assert np.log(result.predict()).sum() == pytest.approx(result.llf)
+
+
 def test_an_overlapping_mixture_maximises_its_likelihood():
     modes = {
         "near": Mode("chosen ~ has_repeat", where="locality == 'friend'"),
