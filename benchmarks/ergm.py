@@ -171,7 +171,7 @@ def prepare_large(network, method, labels):
 
 def large(job):
     """Fit simulated networks on all cores, and give the largest miss in standard errors."""
-    for n in (100_000, 1_000_000) if job == "mple" else (10_000, 100_000):
+    for n in (1_000_000,) if job == "mple" else (10_000, 100_000):
         if job == "blocks":
             network = planted_blocks(n, 20)[0]
             labels = cmn.BlockModel(network, 20).fit().labels
