@@ -150,7 +150,8 @@ def _take_apart(value: Any) -> tuple[Any, ...]:
         plain = np.asarray(value)
         if plain.dtype == value.dtype or type(value) is pd.arrays.NumpyExtensionArray:
             return "same", plain
-        return "extension", np.asarray(value, dtype=object), str(value.dtype)
+        name = f"string[{value.dtype.storage}]" if str(value.dtype) == "string" else str(value.dtype)
+        return "extension", np.asarray(value, dtype=object), name
     if isinstance(value, np.ndarray):
         return "objects", value.ravel().tolist(), value.shape
     if isinstance(value, datetime.datetime | np.datetime64):
