@@ -7,6 +7,7 @@ Choices scale with the log: the last 2.6% of the events, and for Table 1 a hundr
 import argparse
 import shutil
 import tempfile
+import threading
 import time
 from pathlib import Path
 
@@ -45,21 +46,48 @@ def describe(folder, n_events):
 def table_1(folder, n_events):
     log = open_log(folder, n_events).sample(scaled(FULL_SAMPLE, n_events), seed=0)
     models = cmn.ConditionalLogit, cmn.DemixedLogit
-    fits = [model(TABLE_1, log, sampling=cmn.Stratified(100), seed=0).fit() for model in models]
+    fits = [
+        model(TABLE_1, log, sampling=cmn.Stratified(100), seed=0).fit(memory_limit="4GB") for model in models
+    ]
     return "\n".join(str(fit.summary()) for fit in fits)
+
+
+def sampled_choices(folder, n_events):
+    log = open_log(folder, n_events).sample(scaled(FULL_SAMPLE, n_events), seed=0)
+    return str(cmn.DemixedLogit(TABLE_1, log, seed=0).fit().summary())
 
 
 def all_choices(folder, n_events):
     return str(cmn.DemixedLogit(TABLE_1, open_log(folder, n_events), seed=0).fit().summary())
 
 
-JOBS = {"index": build_index, "describe": describe, "table": table_1, "all": all_choices}
+JOBS = {
+    "index": build_index,
+    "describe": describe,
+    "table": table_1,
+    "sample": sampled_choices,
+    "all": all_choices,
+}
+
+
+def own_gb():
+    """The memory of this process without the mapped index, which the system may drop and read again."""
+    with open("/proc/self/status") as status:
+        return next(int(line.split()[1]) for line in status if line.startswith("RssAnon")) * 1024 / 1e9
 
 
 def prepare(job, folder, n_events):
+    readings = [0.0]
+
+    def watch():
+        while True:
+            readings.append(own_gb())
+            time.sleep(0.2)
+
     def run():
+        threading.Thread(target=watch, daemon=True).start()
         began = time.process_time()
-        return JOBS[job](folder, n_events), time.process_time() - began
+        return JOBS[job](folder, n_events), time.process_time() - began, max(readings)
 
     return run
 
@@ -75,7 +103,7 @@ def main():
         generate(folder / "events", n_events)
         for job in arguments.jobs:
             taken = measure(prepare, job, folder, n_events)
-            report, cpu = taken.value
+            report, cpu, own = taken.value
             rows.append(
                 [
                     f"{n_events:,}",
@@ -83,10 +111,11 @@ def main():
                     f"{taken.seconds:.1f}",
                     f"{cpu:.1f}",
                     f"{taken.peak_mb * 2**20 / 1e9:.2f}",
+                    f"{own:.2f}",
                 ]
             )
             print(report, rows[-1], sep="\n", flush=True)
-    print_table(["Events", "Job", "Wall (s)", "CPU (s)", "Peak (GB)"], rows)
+    print_table(["Events", "Job", "Wall (s)", "CPU (s)", "Peak (GB)", "Unmapped (GB)"], rows)
 
 
 if __name__ == "__main__":
