@@ -87,7 +87,7 @@ def connect(memory_limit: int, folder: Path | None = None) -> Iterator[Any]:
         }
         try:
             with _closing(duckdb.connect(config=config)) as database:
-                database.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
+                database.execute("SET TimeZone = 'UTC'")
                 yield database
         except duckdb.OutOfMemoryException as error:
             raise ValueError(

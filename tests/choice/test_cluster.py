@@ -155,7 +155,8 @@ def test_a_workers_error_reaches_the_user(client, table):
 @pytest.mark.parametrize("sampling", ["exact", cmn.Uniform(3)], ids=str)
 def test_partitions_give_the_fit_of_the_whole_table(client, table, sampling):
     table = table.assign(z=table["z"].mask(table.index.isin(range(3600, 7201))))  # empties a partition
-    options = {"groups": "id", "weights": "times", "sampling": sampling, "seed": 3, "missing": "drop"}
+    weights = "times" if sampling == "exact" else None
+    options = {"groups": "id", "weights": weights, "sampling": sampling, "seed": 3, "missing": "drop"}
     whole, parts = (cmn.ConditionalLogit(TABLE_FORMULA, data, **options) for data in (table, split(table)))
     options = {"cov_type": "cluster", "cov_kwds": {"groups": "person"}}
     local = parts.fit(**options)
