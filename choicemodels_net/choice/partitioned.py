@@ -23,7 +23,7 @@ from ..formula.table import TableColumns, TableNamespace
 from ..sampling.designs import Exact, Presampled
 from .mode import BoundMode, keys_of
 from .source import Modes
-from .table_data import NoChoices, TableData, TableSource, renumber
+from .table_data import NoChoices, TableData, TableSource, renumber, table_fingerprint
 
 MOST_TO_LEARN_FROM, FEW_ROWS = 5_000_000, 20_000
 
@@ -55,7 +55,7 @@ class _Reader:
     def apply(self, function: Callable[[TableData], Any], frame: pd.DataFrame) -> Any:
         return function(self.read(frame))
 
-    def summarize(self, frame: pd.DataFrame) -> tuple[int, tuple[pd.Index, np.ndarray, np.ndarray] | None]:
+    def summarize(self, frame: pd.DataFrame) -> tuple[int, tuple[Any, ...] | None]:
         """Count the choices without missing values, and describe those that count, if any do."""
         table = None
         try:
@@ -71,7 +71,6 @@ class PartitionedData:
 
     default_strata: str | None = None
     labels: pd.Index
-    fingerprint = TableData.fingerprint
 
     def __init__(self, frame: Any, groups: Any, weights: Any, missing: str, environment: Environment) -> None:
         if groups is None:
@@ -84,6 +83,9 @@ class PartitionedData:
 
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "_frame": None, "partitions": None}  # a worker is handed its partitions
+
+    def fingerprint(self) -> str:
+        return table_fingerprint(self)
 
     def _each(self, function: Callable[[TableData], Any]) -> list[Any]:
         return _compute([partial(self.reader.apply, function)] * len(self.partitions), self.partitions)

@@ -232,11 +232,7 @@ class TableData:
         return pd.Series(result, self.given.index)
 
     def fingerprint(self) -> str:
-        digest = hashlib.sha256(self.lengths.astype(np.int64))
-        digest.update(self.weights.tobytes())
-        for labels in (self.labels, self.chosen_labels):
-            digest.update(pd.util.hash_pandas_object(labels).to_numpy().tobytes())
-        return digest.hexdigest()
+        return table_fingerprint(self)
 
     def source(self, modes: Modes, seed: int) -> "TableSource":
         for mode in modes.distinct:
@@ -284,6 +280,15 @@ class TableSource(RowSource):
             "event": labels.to_flat_index(),
             "alternative": self.data.frame.index[rows.origin].to_flat_index(),
         }
+
+
+def table_fingerprint(table: Any) -> str:
+    """Identify a table's choices, the sizes of their sets, and which rows were chosen."""
+    digest = hashlib.sha256(table.lengths.astype(np.int64))
+    digest.update(table.weights.tobytes())
+    for labels in (table.labels, table.chosen_labels):
+        digest.update(pd.util.hash_pandas_object(labels).to_numpy().tobytes())
+    return digest.hexdigest()
 
 
 def check_weights(weights: np.ndarray, name: Any) -> np.ndarray:

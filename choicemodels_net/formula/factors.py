@@ -193,7 +193,7 @@ class Factor:
         halves = np.array_split(
             np.argsort(np.asarray(getattr(values[0], "codes", values[0])), kind="stable"), 2
         )
-        for rows in (slice(0, 1), slice(-1, None), *halves):
+        for rows in (np.array([0]), np.array([-1]), *halves):
             try:
                 part = evaluate(rows)
                 if whole.dtype == object:
