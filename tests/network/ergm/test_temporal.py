@@ -1,5 +1,3 @@
-from types import SimpleNamespace
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -148,7 +146,8 @@ def test_forecasts():
 
 def test_a_log_is_cut_into_periods():
     waves = networks(markov_waves(10, 4))
-    log = SimpleNamespace(to_networks=lambda periods: waves[:periods])
+    events = pd.concat([wave.edges.assign(time=number) for number, wave in enumerate(waves[:3])])
+    log = cmn.EventLog(events, "source", "target", nodes=range(10))
     assert TERGM(SEPARABLE, log, periods=3).statistics.equals(TERGM(SEPARABLE, waves[:3]).statistics)
     with pytest.raises(ValueError, match="periods="):
         TERGM(SEPARABLE, log)
