@@ -16,7 +16,7 @@ import numpy as np
 import pandas as pd
 from measure import measure, print_table
 
-SEED_EVENTS, ROWS, SLICE = 25_000, 24, 500
+SEED_EVENTS, ROWS, SLICE = 25_000, 24, 1_500
 FIRST_FIT = """
 import numpy as np, pandas as pd, choicemodels_net as cmn
 pairs = np.random.default_rng(0).integers(50, size=(1000, 2))
@@ -141,10 +141,16 @@ def main(folder):
         job = measure(ours_on_events, Path(data) / "events/mathoverflow.csv.gz")
         jobs[f"MathOverflow, defaults ({job.value[1]})"] = job
     rows = [
-        [name, f"{job.seconds:.2f}", f"{peer.seconds / job.seconds:.1f}", f"{job.peak_mb:.0f}"]
+        [
+            name,
+            f"{job.seconds:.2f}",
+            f"{peer.seconds / job.seconds:.1f}",
+            f"{job.peak_mb:.0f}",
+            f"{job.before_mb:.0f}",
+        ]
         for name, job in jobs.items()
     ]
-    print_table(["Job", "Seconds", "xlogit's time over this", "Peak MB"], rows)
+    print_table(["Job", "Seconds", "xlogit's time over this", "Peak MB", "MB before the job"], rows)
     ours, sampled = (
         jobs["fit on that table, from the DataFrame"].value,
         jobs["from raw events, 24 rows"].value[0],
@@ -155,7 +161,7 @@ def main(folder):
     slow, quick = measure(statsmodels, folder), measure(ours_on_table, folder, SLICE, repeats=3)
     print(
         f"On {SLICE:,} choices statsmodels takes {slow.seconds:.1f} s and we {quick.seconds:.3f} s; "
-        f"estimates differ by up to {np.abs(slow.value - quick.value).max():.1e}."
+        f"finite estimates differ by up to {np.abs(slow.value - quick.value)[np.isfinite(quick.value)].max():.1e}."
     )
     print(
         "A first fit, with compilation, takes {:.1f} s, and the next process {:.1f} s.".format(

@@ -13,22 +13,25 @@ class Measurement:
     seconds: float
     peak_mb: float
     value: Any
+    first_seconds: float = 0.0
+    before_mb: float = 0.0  # resident when the clock started: imports and input
 
 
-def peak_mb():
+def peak_mb(field="VmHWM"):
     """The peak resident memory of this process. Unlike ru_maxrss, it does not inherit the parent's."""
     with open("/proc/self/status") as status:
-        return next(int(line.split()[1]) for line in status if line.startswith("VmHWM")) / 1024
+        return next(int(line.split()[1]) for line in status if line.startswith(field)) / 1024
 
 
 def _run(prepare, arguments, repeats):
     job = prepare(*arguments)
-    best = float("inf")
+    before, seconds, peaks = peak_mb("VmRSS"), [], []
     for _ in range(repeats):
         start = time.perf_counter()
         value = job()
-        best = min(best, time.perf_counter() - start)
-    return Measurement(best, peak_mb(), value)
+        seconds.append(time.perf_counter() - start)
+        peaks.append(peak_mb())
+    return Measurement(min(seconds), peaks[0], value, seconds[0], before)
 
 
 def measure(prepare, *arguments, repeats=1):

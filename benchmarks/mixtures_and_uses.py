@@ -64,10 +64,10 @@ def modes_and_covariates():
         print_table(["CollegeMsg, exact", "Seconds", "Over the first row", "Peak MB"], rows_against(jobs))
 
 
-def our_classes(n_modes):
+def our_classes(n_modes, n_starts):
     table = pd.read_csv(DATA / "tables/electricity.csv.gz")
     cmn.MixtureLogit(ELECTRICITY, table.head(3000), "chid", 2, "id", n_starts=1).fit()
-    return lambda: cmn.MixtureLogit(ELECTRICITY, table, "chid", n_modes, "id").fit().llf
+    return lambda: cmn.MixtureLogit(ELECTRICITY, table, "chid", n_modes, "id", n_starts=n_starts).fit().llf
 
 
 def lcl_classes(n_modes):
@@ -84,15 +84,19 @@ def lcl_classes(n_modes):
 def latent_classes():
     rows = []
     for n_modes in (2, 3):
-        peer, ours = measure(lcl_classes, n_modes, repeats=2), measure(our_classes, n_modes)
+        peer = measure(lcl_classes, n_modes, repeats=2)
+        ours = {
+            "default starts": measure(our_classes, n_modes, None),
+            "3 starts": measure(our_classes, n_modes, 3),
+        }
         rows.append(
-            [
-                n_modes,
-                *(f"{job.seconds:.2f} s, {job.value:.2f}" for job in (ours, peer)),
-                f"{peer.seconds / ours.seconds:.1f}",
-            ]
+            [n_modes, "lcl-choice, 3 starts, first fit", f"{peer.first_seconds:.2f}", f"{peer.value:.2f}"]
         )
-    print_table(["Classes", "Ours: time, log-likelihood", "lcl-choice, 3 starts", "Ratio"], rows)
+        rows.append([n_modes, "lcl-choice, 3 starts, again", f"{peer.seconds:.2f}", f"{peer.value:.2f}"])
+        rows += [
+            [n_modes, f"ours, {name}", f"{job.seconds:.2f}", f"{job.value:.2f}"] for name, job in ours.items()
+        ]
+    print_table(["Classes", "Fit", "Seconds", "Log-likelihood"], rows)
 
 
 def first_messages():

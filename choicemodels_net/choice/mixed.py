@@ -73,7 +73,10 @@ class MixedModel(ChoiceModel):
         return float(self._data.weights[log_p > -np.inf] @ log_p[log_p > -np.inf])
 
     def _refuse_unidentified(self, null: np.ndarray, free: np.ndarray, store: Store) -> None:
-        chosen = total(store.map(_choices_by_mode)) if not free.all() else np.ones(self._n_modes)
+        widths = [len(mode.design.names) for mode in self._modes.by_name.values()]
+        # Counting takes a pass, so it waits for the sign of an idle mode: that none of its terms varies.
+        is_suspect = any(len(own) and not own.any() for own in np.split(free, np.cumsum(widths))[:-1])
+        chosen = total(store.map(_choices_by_mode)) if is_suspect else np.ones(self._n_modes)
         for name, count in zip(self._modes.by_name, chosen, strict=True):
             if not count:
                 raise ValueError(
