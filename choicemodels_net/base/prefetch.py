@@ -1,0 +1,34 @@
+"""Asking for memory ahead of its use, so that the cache misses of a large index overlap."""
+
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic, overload
+
+
+def prefetch(array: np.ndarray, position: int) -> None:
+    """Start loading ``array[position]``, in a kernel. A position outside the array does no harm."""
+
+
+@intrinsic
+def _emit(_: Any, array: Any, position: Any) -> Any:  # pragma: no cover
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        data = context.make_array(array)(context, builder, arguments[0]).data
+        byte, word = ir.IntType(8).as_pointer(), ir.IntType(32)
+        kind = ir.FunctionType(ir.VoidType(), [byte, word, word, word])
+        call = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(call, [builder.bitcast(builder.gep(data, [arguments[1]]), byte), *map(word, (0, 3, 1))])
+        return context.get_dummy_value()
+
+    return types.void(array, types.intp), generate
+
+
+@overload(prefetch, jit_options={"_nrt": False, "forceinline": True})
+def _compiled(array: Any, position: Any) -> Any:  # pragma: no cover
+    def implementation(array: Any, position: Any) -> Any:
+        _emit(array, position)
+
+    return implementation
