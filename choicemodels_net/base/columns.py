@@ -1,15 +1,25 @@
 """Checks on columns as users bring them."""
 
+import re
 import unicodedata
+from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from .errors import listing, unknown_name, warn
+from .errors import listing, unknown_name
 
 _NUMBER = r"\s*[-+]?[$€£]?\s*(?:\d[\d.,' \u00a0]*|[.,]\d+)(?:[eE][-+]?\d+)?\s*[%$€£]?\s*"
+# A number with a unit after it, or a decimal one with a currency's code before it.
+_QUANTITY = re.compile(rf"{_NUMBER}([^\d]{{1,12}})|\s*([^\d\s]{{1,4}})\s*\d[\d,.]*[.,]\d+\s*")
+_PLACEHOLDER = re.compile(r"\s*(?:[-–—?.]+|#(?:DIV/0|NAME|NUM|REF|VALUE)[!?])\s*")
+_INVISIBLE_AND_QUOTES = str.maketrans("‘’“”", "''\"\"", "\0\u00ad\u200b\u200e\u200f\u2060\ufeff")
+_WAYS_TO_KEEP = {
+    "raise": "pass similar_ids='keep' to the EventLog or Network",
+    "recode": "recode them, as pandas.factorize(column)[0] does",
+}
 
 
 def require_columns(frame: Any, names: Sequence[Any], what: str) -> None:
@@ -20,12 +30,34 @@ def require_columns(frame: Any, names: Sequence[Any], what: str) -> None:
         )
     for name in names:
         if name not in frame.columns:
-            error = unknown_name(f"column of {what}", name, frame.columns)
-            misread = len(frame.columns) == 1 or any(str(c).startswith("Unnamed: 1") for c in frame.columns)
-            hint = " Check the file's separator and header row (sep= and skiprows= in pandas.read_csv)."
-            raise ValueError(f"{error}{hint if misread else ''}")
+            raise ValueError(f"{unknown_name(f'column of {what}', name, frame.columns)}{reading_hint(frame)}")
         if not frame.columns.is_unique and (frame.columns == name).sum() > 1:
             raise ValueError(f"{what} has several columns named {name!r}. Keep one of them.")
+
+
+def reading_hint(frame: pd.DataFrame) -> str:
+    """Return advice for a table that lacks a column, if it looks like a misread file."""
+    misread = len(frame.columns) == 1 or frame.columns.isin(["Unnamed: 1", "Unnamed: 2", "column2"]).any()
+    return " Check the file's separator and header row (sep= and skiprows= in pandas.read_csv)." * bool(
+        misread
+    )
+
+
+def refuse_near_names(frame: pd.DataFrame, names: Sequence[str], what: str) -> None:
+    """Raise for a misspelling of one of the optional columns `names`, which would otherwise be ignored."""
+    for column in frame.columns:
+        if (name := str(column).strip().lower()) in names and name not in frame.columns:
+            raise ValueError(
+                f"The column {column!r} of {what} would have no effect. Call it {name!r} or, if it means "
+                "something else, give it another name."
+            )
+
+
+def refuse_total_row(ids: Any, what: str) -> None:
+    """Raise if a table of nodes ends with a spreadsheet's sums, which would become one more node."""
+    for last in np.asarray(ids[-1:], dtype=object):
+        if isinstance(last, str) and last.strip(" :").lower() in ("total", "totals", "grand total", "sum"):
+            raise ValueError(f"The last row of {what} is {last!r}. Drop it or, if it is a node, move it up.")
 
 
 def drop_empty_rows(frame: pd.DataFrame, key: Any) -> pd.DataFrame:
@@ -46,8 +78,11 @@ def is_text(values: Any) -> bool:
     )
 
 
-def check_spellings(distinct: Sequence[Any] | pd.Index, what: str) -> None:
-    """Raise if some of the `distinct` ids or levels look like two spellings of one value."""
+def check_spellings(distinct: Sequence[Any] | pd.Index, what: str, similar: str = "recode") -> None:
+    """Raise if some of the `distinct` ids or levels look like two spellings of one value.
+
+    `similar` is the user's ``similar_ids=`` or, for values that have no such argument, "recode".
+    """
     texts = [value for value in distinct if isinstance(value, str)]
     if not texts:
         return
@@ -64,26 +99,47 @@ def check_spellings(distinct: Sequence[Any] | pd.Index, what: str) -> None:
             raise ValueError(
                 f"{what} {twin!r} and {text!r} differ only by surrounding spaces. Apply .str.strip() first."
             )
-    # These may be one value typed in two ways, or as well two, as with hashes. So they only get a warning.
-    keys = pd.Index(
-        [unicodedata.normalize("NFKC", text).casefold().rstrip(".") for text in texts], dtype=object
-    )
-    if not keys.is_unique:
-        twins = np.flatnonzero(keys == keys[keys.duplicated()][0])
-        warn(
-            f"{what} {listing(texts[twin] for twin in twins)} differ only in letter case, the encoding of a "
-            "letter or a final period, and count as different. If they are one, spell them alike."
-        )
+    check_similar(texts, what, similar)
     if "" in seen:
         raise ValueError(f"{what} include the blank {seen['']!r}. Make blanks missing values, or fill them.")
 
 
+def check_similar(texts: list[str], what: str, similar: str) -> None:
+    """Raise for texts that a reader would take for one, or for no id. Only the user knows whether they are."""
+    if similar == "keep":
+        return
+    if similar == "raise" and (blank := next(filter(_PLACEHOLDER.fullmatch, texts), None)):
+        raise ValueError(
+            f"{what} include {blank!r}, which looks like a blank. Read it as one (na_values= in pandas.read_csv) "
+            f"or, if it is a node, {_WAYS_TO_KEEP[similar]}."
+        )
+    keys = pd.Index(list(map(_as_read, texts)), dtype=object)
+    if keys.is_unique:
+        return
+    shared = keys[keys.duplicated()].unique()
+    twins = [texts[twin] for twin in np.flatnonzero(keys == shared[0])]
+    look_alike = len({unicodedata.normalize("NFC", twin) for twin in twins}) < len(twins)
+    shown = ", ".join(map(ascii, twins)) if look_alike else listing(twins)
+    others = f", and {len(shared) - 1:,} more groups are like this" * (len(shared) > 1)
+    raise ValueError(
+        f"{what} {shown} differ only in letter case, spacing, the encoding of a character or a final "
+        f"period{others}. If they are one, spell them alike. If they differ, {_WAYS_TO_KEEP[similar]}."
+    )
+
+
+def _as_read(text: str) -> str:
+    if not (text.isascii() and text.isprintable()):
+        text = unicodedata.normalize("NFKC", text).translate(_INVISIBLE_AND_QUOTES)
+    return text.casefold() if text.isalnum() else " ".join(text.casefold().split()).rstrip(".")
+
+
 def encode_ids(
-    columns: Sequence[Any], what: str, separate: bool = False
+    columns: Sequence[Any], what: str, separate: bool = False, similar: str = "recode"
 ) -> tuple[list[np.ndarray], pd.Index]:
     """Number the ids in several columns together, in sorted order where they can be sorted.
 
     Columns of `separate` sets, such as users and items, may be numbers in one and text in another.
+    `similar` is as in `check_spellings`.
 
     Returns
     -------
@@ -103,7 +159,7 @@ def encode_ids(
         for spellings in (
             [ids.tolist()] if texts is None else [texts, *(own.tolist() for own in distinct[1:])]
         ):
-            check_spellings(spellings, what)
+            check_spellings(spellings, what, similar)
         ids = ids.infer_objects()
     try:
         ids = ids.sort_values()
@@ -159,8 +215,7 @@ def as_variable(column: pd.Series, name: Any, as_category: bool = False) -> np.n
     if kind in ("boolean", "integer", "floating", "mixed-integer-float", "decimal", "empty"):
         numbers = np.array(levels.tolist(), dtype={"boolean": bool, "integer": np.int64}.get(kind, float))
         return numbers[codes] if (codes >= 0).all() else np.append(numbers, np.nan)[codes]
-    numeric = texts.str.fullmatch(_NUMBER).to_numpy(bool)
-    if not as_category and numeric.sum() + len(levels) - len(texts) > len(levels) / 2 and len(texts):
+    if not as_category and len(texts) and _count_numeric(texts) + len(levels) - len(texts) > len(levels) / 2:
         odd = texts[pd.to_numeric(texts, errors="coerce").isna()]
         raise ValueError(
             f"{name!r} looks numeric but is text, such as {(odd if len(odd) else texts).iloc[0]!r}. Read it "
@@ -169,6 +224,14 @@ def as_variable(column: pd.Series, name: Any, as_category: bool = False) -> np.n
         )
     (order,), levels = encode_ids([levels], f"The levels of {name!r}")
     return pd.Categorical.from_codes(np.append(order, -1)[codes], levels)
+
+
+def _count_numeric(texts: pd.Series) -> int:
+    """Count the texts that are plain numbers, and those that are quantities of the commonest unit."""
+    is_plain = texts.str.fullmatch(_NUMBER).to_numpy(bool)
+    units = Counter(match[1] or match[2] for match in map(_QUANTITY.fullmatch, texts[~is_plain]) if match)
+    shared = max(units.values(), default=0)
+    return int(is_plain.sum()) + shared * (shared > 1)
 
 
 def as_numbers(column: pd.Series, name: Any) -> np.ndarray:

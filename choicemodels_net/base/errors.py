@@ -5,6 +5,7 @@ import warnings
 from collections.abc import Iterable
 from importlib import import_module
 from inspect import currentframe
+from numbers import Integral
 from types import ModuleType
 from typing import Any
 
@@ -39,6 +40,18 @@ def unknown_name(kind: str, name: Any, known: Iterable[Any]) -> ValueError:
     else:
         hint = f"Known: {listing(by_spelling.values(), 20) or 'none'}."
     return ValueError(f"Unknown {kind} {name!r}. {hint}")
+
+
+def check_option(name: str, value: Any, *allowed: str) -> None:
+    """Raise unless the argument `name` has one of the `allowed` values."""
+    if not isinstance(value, str) or value not in allowed:
+        raise ValueError(f"{name} must be {' or '.join(map(repr, allowed))}, not {value!r}.")
+
+
+def check_count(count: Any, name: str, least: int) -> None:
+    """Raise unless the argument `name` is a whole number of at least `least`."""
+    if isinstance(count, bool) or not isinstance(count, Integral) or int(count) < least:
+        raise ValueError(f"{name} must be a whole number of at least {least}, not {count!r}.")
 
 
 def import_extra(module: str, extra: str) -> ModuleType:

@@ -204,8 +204,9 @@ class ChoiceLikelihood(LikelihoodModel):
         if (constant := ~free & ~self._optional).any():
             raise ValueError(
                 f"{listing(names[constant])} is constant within every choice, so it cannot explain which "
-                "alternative is chosen. Remove it or, if it describes the chooser, interact it with a term "
-                f"that varies among the alternatives, as in 'x:{names[constant][0]}'.{self._explain_constant()}"
+                "alternative is chosen. Remove it or, if it describes the chooser, use it only in an "
+                "interaction with a term that varies among the alternatives: 'x + x:income', not 'x * income'."
+                f"{self._explain_constant()}"
             )
         if (collinear := collinear_terms(null[np.ix_(free, free)])).any():
             raise ValueError(

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from ..base.errors import check_count
 from ..base.gof import GoodnessOfFit
 from ..base.random import Seed
 from ..events.namespace import LogNamespace
@@ -14,7 +15,6 @@ from ..events.stream import Stream
 from ..events.variables import Query
 from .log_data import LogData
 from .simulation.fitted import log_data, redraw_choices
-from .simulation.synthetic import check_count
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -1,5 +1,6 @@
 """The choices of an event log."""
 
+import copy
 import hashlib
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -43,6 +44,8 @@ class _Gap(NodeVariable):
 
 class LogData:
     """The selected events of a log, as choices of their receiver or of their sender."""
+
+    copy_numbers: np.ndarray | None = None
 
     def __init__(
         self, log: EventLog, choose: str, weights: Any, missing: str, environment: Environment
@@ -182,6 +185,12 @@ class LogData:
         for array in (ticks.astype(float), self.weights[order], sizes[: 1 if np.ptp(sizes) == 0 else None]):
             digest.update(array.tobytes())
         return digest.hexdigest()
+
+    def repeated(self, original: np.ndarray, numbers: np.ndarray, weights: np.ndarray) -> "LogData":
+        """Return the copies of the choices that `Copies` describes."""
+        data = copy.copy(self)
+        data.choices, data.copy_numbers, data.weights = self.choices.take(original), numbers, weights
+        return data
 
     def source(self, modes: Modes, seed: int) -> LogSource:
         return LogSource(self, modes, seed).subset(np.arange(len(self.choices)))

@@ -123,7 +123,8 @@ class LogSource(RowSource):
 
     def rows(self, positions: np.ndarray, named: bool = False) -> ModeRows:
         choices = self.data.choices.take(positions)
-        seeds = choice_seeds(self.seed, choices.events)
+        copies = 0 if self.data.copy_numbers is None else self.data.copy_numbers[positions] << 32
+        seeds = choice_seeds(self.seed, choices.events + copies)
         parts: dict[BoundMode, tuple[Rows, np.ndarray]] = {}
         for walk, modes in self._walks:
             parts |= dict(zip(modes, (walk.named_rows if named else walk.rows)(choices, seeds), strict=True))

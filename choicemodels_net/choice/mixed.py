@@ -45,7 +45,7 @@ class MixedModel(ChoiceModel):
     _title: ClassVar[str]
 
     def _log_probabilities(self, store: Store, params: np.ndarray) -> np.ndarray:
-        table = np.empty((self._n_modes, len(self._data.weights)))
+        table = np.empty((self._n_modes, len(self._copies.data.weights)))
         for choices, part in store.map(_with_choices, params):
             table[:, choices] = part
         return table
@@ -55,13 +55,14 @@ class MixedModel(ChoiceModel):
     ) -> tuple[np.ndarray, float]:
         """Return each choice's posterior over the modes, and the log-likelihood."""
         log_posterior, totals = normalize_logs(log_shares(logits, offered) + log_p)
-        return np.exp(log_posterior), float(self._data.weights @ totals)
+        return np.exp(log_posterior), float(self._copies.data.weights @ totals)
 
     def _responsibilities(self, params: np.ndarray) -> np.ndarray:
         store = self._open(memory_limit=0)[0]
         with single_threaded_blas():
             log_p = self._log_probabilities(store, params)
-        return self._combine(log_p, store.facts().offered, params[len(self._names) :])[0]
+        posterior = self._combine(log_p, store.facts().offered, params[len(self._names) :])[0]
+        return posterior[:, self._copies.firsts]
 
     def _mode_llf(self, name: str, params: np.ndarray) -> float:
         if not self._modes.are_disjoint:
@@ -70,7 +71,7 @@ class MixedModel(ChoiceModel):
             log_p = self._log_probabilities(self._open(memory_limit=0)[0], params)[
                 list(self._modes.by_name).index(name)
             ]
-        return float(self._data.weights[log_p > -np.inf] @ log_p[log_p > -np.inf])
+        return float(self._copies.data.weights[log_p > -np.inf] @ log_p[log_p > -np.inf])
 
     def _refuse_unidentified(self, null: np.ndarray, free: np.ndarray, store: Store) -> None:
         widths = [len(mode.design.names) for mode in self._modes.by_name.values()]
@@ -91,7 +92,7 @@ class MixedModel(ChoiceModel):
         super()._refuse_unidentified(null, free, store)
 
     def _mode_facts(self, problem: Problem, estimate: Estimate, cov: np.ndarray) -> dict[str, Any]:
-        facts, weights = problem.store.facts(), self._data.weights
+        facts, weights = problem.store.facts(), self._copies.data.weights
         params, n_terms = problem.expand(estimate.params), len(self._names)
         logits, is_free = params[n_terms:], problem.free[n_terms:]
         # The shares are unknown if the modes are never on offer together.

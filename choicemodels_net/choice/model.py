@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 import pandas as pd
 
-from ..base.errors import SeparationWarning, listing, unknown_name, warn
+from ..base.errors import SeparationWarning, check_option, listing, unknown_name, warn
 from ..base.estimation import Estimate
 from ..base.likelihood import COV_TYPES, ChoiceLikelihood, Problem
 from ..base.random import Seed, resolve_seed
@@ -15,11 +15,11 @@ from ..base.saving import Savable
 from ..base.store import Budget, Store, parse_bytes, single_threaded_blas
 from ..base.threads import map_blocks, thread_count
 from ..events.log import EventLog
-from ..events.reading import check_missing
 from ..formula.design import Design
 from ..formula.expression import Environment
 from ..formula.factors import Factor
-from ..sampling.designs import Adaptive, Exact, Importance, Stratified, Uniform
+from ..sampling.designs import Adaptive, Exact
+from .copies import Copies
 from .log_data import LogData
 from .mode import BoundMode, Mode
 from .partitioned import PartitionedData, in_memory, is_partitioned
@@ -43,7 +43,6 @@ class ChoiceModel(Savable, ChoiceLikelihood):
 
     _results_class: ClassVar[type[ChoiceResults]] = ChoiceResults
     _restored: dict[str, Any] | None = None  # what `_make` hands to `_build`
-    _is_diagnostic = False  # whether the caller allows for the sampling noise itself
 
     def _build(
         self,
@@ -88,13 +87,19 @@ class ChoiceModel(Savable, ChoiceLikelihood):
             for term in mode.design.names
         ]
         optional = [mode.shares_formula for mode in self._modes.by_name.values() for _ in mode.design.names]
-        ChoiceLikelihood.__init__(self, names, np.array(optional, bool), len(modes), self._data.weights)
+        self._copies = Copies.of(self._data, self._modes)
+        ChoiceLikelihood.__init__(
+            self, names, np.array(optional, bool), len(modes), self._copies.data.weights
+        )
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__}: {len(self._names)} terms, {self.nobs:,.10g} choices; see fit()>"
 
     def _read(
         self, data: Any, groups: Any, weights: Any, choose: str, missing: str | None, has_outcome: bool = True
     ) -> Data:
         if missing is not None:
-            check_missing(missing)
+            check_option("missing", missing, "raise", "drop")
         if isinstance(data, EventLog):
             if groups is not None:
                 raise ValueError("groups= is for tables. In an event log, each event is one choice.")
@@ -144,8 +149,12 @@ class ChoiceModel(Savable, ChoiceLikelihood):
         """Bind the modes, with what they have learned, to other data of the same kind."""
         data = in_memory(self._settings["data"] if data is None else data)
         if isinstance(data, EventLog) != isinstance(self._data, LogData):
-            kind = "an EventLog" if isinstance(self._data, LogData) else "a DataFrame"
-            raise ValueError(f"The model was fitted to {kind}, so new data must be one too.")
+            if not isinstance(self._data, LogData):
+                raise ValueError("The model was fitted to a DataFrame, so new data must be one too.")
+            raise ValueError(
+                "The model was fitted to an EventLog, so new data must be one too. Give it the earlier events "
+                "as well, which the features need: EventLog(all_events).select(start=...)."
+            )
         other = self._read(**{**self._settings, "data": data, "weights": None}, has_outcome=has_outcome)
         bound = {mode: mode.on(other.namespace, self._environment) for mode in self._modes.distinct}
         if settle:
@@ -157,7 +166,7 @@ class ChoiceModel(Savable, ChoiceLikelihood):
     @cached_property
     def _source(self) -> RowSource:
         with single_threaded_blas():
-            return self._data.source(self._modes, self.seed)
+            return self._copies.data.source(self._modes, self.seed)
 
     def _store(self, source: RowSource, budget: Budget, n_jobs: int | None, client: Any) -> Store:
         if client is None:
@@ -189,7 +198,8 @@ class ChoiceModel(Savable, ChoiceLikelihood):
             The columns are ``event`` (the index label in ``log.events``, or a table's choice id), ``sender``
             (for a log), ``alternative`` (the node, or a table's index label), ``mode`` (where there are
             several), ``chosen``, ``stratum``, ``offset`` and the formula's variables. The offset is the
-            sampling offset plus the model's own.
+            sampling offset plus the model's own. Where the copies of a weighted choice draw their own
+            samples, ``copy`` numbers them.
         """
         source = self._source
         if isinstance(self._data, LogData) and any(
@@ -203,6 +213,8 @@ class ChoiceModel(Savable, ChoiceLikelihood):
         table = pd.concat(
             map_blocks(source.table, range(source.n_batches), None, "Listing"), ignore_index=True
         )
+        if self._copies.numbers is not None:
+            table.insert(1, "copy", self._copies.numbers[table["_position"]], allow_duplicates=True)
         return table.sort_values("_position", kind="stable", ignore_index=True).drop(columns="_position")
 
     def fit(
@@ -243,7 +255,6 @@ class ChoiceModel(Savable, ChoiceLikelihood):
             For a model with several modes, `MixtureResults`.
         """
         thread_count(n_jobs)
-        self._check_weights()
         groups, correct = self._clusters(cov_type, cov_kwds or {})
         start = None if start_params is None else self._start(start_params)
         store, pilot = self._open(memory_limit, n_jobs, client)
@@ -256,15 +267,6 @@ class ChoiceModel(Savable, ChoiceLikelihood):
         finally:
             store.close()
         return results.warn_unless_converged()
-
-    def _check_weights(self) -> None:
-        designs = [mode.sampling for mode in self._modes.distinct]
-        is_sampled = any(isinstance(design, Uniform | Stratified | Importance) for design in designs)
-        if is_sampled and self._data.weights.max() > 1 and not self._is_diagnostic:
-            raise ValueError(
-                "The copies of a weighted choice would share one sample, whose noise the standard errors would "
-                "miss. With weights above 1 use sampling='exact' or 'adaptive', or repeat the choices instead."
-            )
 
     def _start(self, params: Any) -> np.ndarray:
         if isinstance(params, dict | pd.Series):
@@ -288,7 +290,7 @@ class ChoiceModel(Savable, ChoiceLikelihood):
         groups = self._data.per_choice(options["groups"], "groups")
         if groups.max() < 1:
             raise ValueError("Clustered errors need at least two clusters, and all choices are in one.")
-        return groups, options.get("use_correction", True)
+        return groups[self._copies.original], options.get("use_correction", True)
 
     def _results(
         self, problem: Problem, estimate: Estimate, cov: np.ndarray, cov_type: str, groups: np.ndarray | None
@@ -320,6 +322,7 @@ class ChoiceModel(Savable, ChoiceLikelihood):
             self._data.fingerprint(),
             estimate.iterations,
             sampling_error,
+            n_groups=None if groups is None else int(groups.max()) + 1,
             **self._mode_facts(problem, estimate, cov),
         )
         cov = np.where(np.outer(is_finite, is_finite), cov, np.nan)[:n_kept, :n_kept]
@@ -331,7 +334,7 @@ class ChoiceModel(Savable, ChoiceLikelihood):
         return np.where(estimate.signs == 0, estimate.params, np.copysign(np.inf, estimate.signs)), []
 
     def _mode_facts(self, problem: Problem, estimate: Estimate, cov: np.ndarray) -> dict[str, Any]:
-        return {"llnull": float(self._data.weights @ problem.store.facts().null[0])}
+        return {"llnull": float(self._copies.data.weights @ problem.store.facts().null[0])}
 
     def _separation_note(self, names: pd.Index) -> str:
         note = (

@@ -12,7 +12,7 @@ import pandas as pd
 from scipy.special import logsumexp
 
 from ..base.columns import as_variable
-from ..base.errors import listing
+from ..base.errors import check_count, listing
 from ..base.jit import kernel
 from ..base.shares import log_shares
 from ..base.store import single_threaded_blas
@@ -226,8 +226,7 @@ def recommend(
     """Tabulate each sender's `k` likeliest receivers."""
     if not isinstance(model._settings["data"], EventLog) or model._settings["choose"] != "receiver":
         raise ValueError("recommend() is for models of whom senders choose in an event log. Use predict().")
-    if not isinstance(k, int | np.integer) or k < 1:
-        raise ValueError(f"k must be a whole number of at least 1, not {k!r}.")
+    check_count(k, "k", 1)
     data, modes = model._on(log, settle=False)
     namespace, history = data.namespace, data.history
     Expression("has_repeat", namespace, model._environment)

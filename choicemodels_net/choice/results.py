@@ -38,6 +38,7 @@ class Fit(Savable):
     sampling_error: pd.Series | None
     llnull: float
     modes: pd.DataFrame | None = None
+    n_groups: int | None = None
 
     def _state(self) -> dict[str, Any]:
         return {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
@@ -59,6 +60,8 @@ class ChoiceResults(Uses, Checks, Results):
     is_exact : bool
         Whether all alternatives were used. If not, `llf` is that of the sample or, for an adaptive
         design, an estimate of the exact one.
+    n_groups : int or None
+        The number of clusters, if the errors are clustered.
     sampling_error : Series or None
         For an adaptive design, the standard deviation that the draws add to each estimate. `bse` includes it.
     """
@@ -69,7 +72,7 @@ class ChoiceResults(Uses, Checks, Results):
         super().__init__(model, params, cov, **options)
         self._fit = fit
         self.llnull, self.sampling_error = fit.llnull, fit.sampling_error
-        self.is_exact = fit.sample is None
+        self.is_exact, self.n_groups = fit.sample is None, fit.n_groups
         self.mle_retvals = {"converged": self.converged, "iterations": fit.iterations}
         designs = set(fit.designs.values())
         self.sampling = designs.pop() if len(designs) == 1 else "; ".join(map(": ".join, fit.designs.items()))
@@ -84,6 +87,11 @@ class ChoiceResults(Uses, Checks, Results):
         if not isinstance(other, ChoiceResults) or other._fit.data != self._fit.data:
             raise ValueError(
                 "The fits are of different choices or choice sets, so their likelihoods cannot be compared."
+            )
+        if robust := {self.cov_type, other.cov_type} - {"nonrobust"}:
+            raise ValueError(
+                f"The likelihood ratio test assumes independent choices and a correct model, which cov_type="
+                f"{robust.pop()!r} does not. Use wald_test, or compare fits with the default cov_type."
             )
         if other._fit.sample != self._fit.sample:
             raise ValueError(

@@ -108,12 +108,6 @@ class Stability:
         terms = [terms] if isinstance(terms, str) else list(terms)
         for term in set(terms) - set(known):
             raise unknown_name("term", term, known)
-        if ax is None and len(terms) > 3:
-            import matplotlib.pyplot as plt
-
-            n_rows = -(-len(terms) // 4)
-            canvas = plt.figure(figsize=(11, 2.5 * n_rows), layout="constrained")
-            ax = [canvas.add_subplot(n_rows, 4, 1 + place) for place in range(len(terms))]
         figure, axes = axes_for(ax, len(terms))
         for term, panel in zip(terms, np.ravel(axes), strict=True):
             own = table[table["term"] == term].replace([np.inf, -np.inf], np.nan)
@@ -144,9 +138,6 @@ def check_stability(
         full = _with_design(model, "auto", resolve_seed(generator)).fit(n_jobs=n_jobs)
     if not full.converged:
         raise ValueError("The fit to all alternatives did not converge, so there is nothing to compare with.")
-    # The copies of a weighted choice share one sample, so its noise does not average out over them.
-    weights = model._data.weights
-    inflation = max(1.0, weights @ weights / weights.sum())
     with progress("Refitting", len(designs), "fit") as bar, warnings.catch_warnings():
         warnings.simplefilter("ignore", SeparationWarning)
         warnings.simplefilter("ignore", ConvergenceWarning)
@@ -154,7 +145,6 @@ def check_stability(
             bar.update()
             sampled = _with_design(model, design, resolve_seed(generator))
             try:
-                sampled._is_diagnostic = True
                 fit = sampled.fit(n_jobs=n_jobs)
             except ValueError as error:
                 notes.append(f"Left out {family}, {size}: {error}")
@@ -164,7 +154,7 @@ def check_stability(
                 continue
             with single_threaded_blas():
                 at_full = sampled._derivatives(sampled._open(0, n_jobs)[0], full._fit.point).llf
-            statistic, df = max(0.0, 2 * (fit.llf - at_full) / inflation), len(fit.params)
+            statistic, df = max(0.0, 2 * (fit.llf - at_full)), len(fit.params)
             tests[family, size] = {"statistic": statistic, "df": df, "pvalue": stats.chi2.sf(statistic, df)}
             table = pd.DataFrame(
                 {"coef": fit.params, "std err": fit.bse, "full": full.params}, fit.params.index

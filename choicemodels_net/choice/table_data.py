@@ -46,7 +46,10 @@ class TableData:
         has_outcome: bool = True,
     ) -> None:
         if groups is None:
-            raise ValueError("A table needs groups=, the column that says which choice each row belongs to.")
+            raise ValueError(
+                "A table needs groups=, the column that says which choice each row belongs to. If each row is "
+                "an event from a sender to a receiver, pass EventLog(table) instead."
+            )
         if groups == "(groups)" and groups not in frame:
             raise ValueError(
                 "The model's choice ids were given as values, so a new table needs them in a column '(groups)'."
@@ -233,6 +236,15 @@ class TableData:
 
     def fingerprint(self) -> str:
         return table_fingerprint(self)
+
+    def repeated(self, original: np.ndarray, numbers: np.ndarray, weights: np.ndarray) -> "TableData":
+        """Return the copies of the choices that `Copies` describes."""
+        data = copy.copy(self)
+        data._kept, data.begins, data.lengths = (
+            own[original] for own in (self._kept, self.begins, self.lengths)
+        )
+        data.weights = weights
+        return data
 
     def source(self, modes: Modes, seed: int) -> "TableSource":
         for mode in modes.distinct:

@@ -31,7 +31,8 @@ class Uses:
         ----------
         data : EventLog or DataFrame, optional
             Data of the same kind as the model's, which is the default. A table needs no outcome, and a log
-            may have nodes that the fit never saw.
+            may have nodes that the fit never saw. A log's features come from its own events alone, so give
+            it the earlier ones too, and narrow it with ``select(start=...)``.
 
         Returns
         -------

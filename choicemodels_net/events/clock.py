@@ -47,7 +47,7 @@ def _parse_text(column: pd.Series, time_format: str | None) -> pd.Series:
     if given.empty:
         return pd.Series(np.nan, column.index)
     zoned = given.str.contains(_OFFSET)
-    formats = [time_format] if time_format else _possible_formats(given.iloc[0], column.name)
+    formats = [time_format] if time_format else _possible_formats(given, column.name)
     readings = [pd.to_datetime(text, format=one, errors="coerce", utc=zoned.any()) for one in formats]
     failures = [given[reading[text.notna().to_numpy()].isna().to_numpy()] for reading in readings]
     whole = [reading for reading, failed in zip(readings, failures, strict=True) if failed.empty]
@@ -66,11 +66,13 @@ def _parse_text(column: pd.Series, time_format: str | None) -> pd.Series:
     return whole[0]
 
 
-def _possible_formats(example: str, name: Any) -> list[str]:
+def _possible_formats(times: pd.Series, name: Any) -> list[str]:
+    example = times.iloc[0]
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # pandas warns when it finds the day first
         guess = guess_datetime_format(example)
     if guess is None or example.replace(".", "", 1).isdigit():
+        example = times.iloc[pd.to_numeric(times, errors="coerce").isna().to_numpy().argmax()]
         raise ValueError(
             f"{name!r} holds text such as {example!r}. Give its format with time_format=, or read it as "
             "numbers (decimal= and thousands= in pandas.read_csv)."
@@ -173,7 +175,12 @@ class Clock:
                 raise ValueError(
                     f"{what}={length!r} has no unit. Give a number of seconds, or text such as '7D'."
                 )
-            ticks = pd.Timedelta(length) / pd.Timedelta(1, self.resolution)
+            try:
+                ticks = pd.Timedelta(length) / pd.Timedelta(1, self.resolution)
+            except ValueError:
+                raise ValueError(
+                    f"Cannot read {what}={length!r}. Give a fixed length, such as '90s', '15min', '2h' or '30D'."
+                ) from None
         else:
             ticks = float(length) if self.is_numeric else round(float(length) / self.unit, 0)
         if not ticks > 0:

@@ -232,6 +232,6 @@ def _signature(files: list[Path], options: Options, start: Any) -> str:
     """Name the index by everything that decides its rows, so that it is never taken for another."""
     stats = [(str(file), (s := file.stat()).st_size, s.st_mtime_ns, s.st_ctime_ns) for file in files]
     reading = options.sender, options.receiver, options.time, options.bipartite, options.time_format
-    return hashlib.sha256(repr((__version__, stats, reading, options.missing, start)).encode()).hexdigest()[
-        :24
-    ]
+    unchecked = ("similar ids",) * (options.similar_ids == "keep")
+    key = (__version__, stats, reading, options.missing, start, *unchecked)
+    return hashlib.sha256(repr(key).encode()).hexdigest()[:24]

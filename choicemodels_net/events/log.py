@@ -55,6 +55,9 @@ class EventLog(Savable):
     missing : {"raise", "drop"}
         What to do with an event that lacks its sender, receiver or time. Models of the log also take it
         as their default for missing covariates.
+    similar_ids : {"raise", "keep"}
+        Whether ids that differ only in letter case, spacing, Unicode form or a final period are an error,
+        or different nodes, as with case-sensitive keys. It also decides for ids such as ``"-"``.
     """
 
     def __init__(
@@ -71,9 +74,12 @@ class EventLog(Savable):
         senders: Any = None,
         time_format: str | None = None,
         missing: str = "raise",
+        similar_ids: str = "raise",
     ) -> None:
         tables = (_own(nodes), _own(senders), {name: _own(layer) for name, layer in (layers or {}).items()})
-        self._options = Options(sender, receiver, time, *tables, available, bipartite, time_format, missing)
+        self._options = Options(
+            sender, receiver, time, *tables, available, bipartite, time_format, missing, similar_ids
+        )
         self._frame = events.copy() if isinstance(events, pd.DataFrame) else events
         self._history, self._rows, self._dropped = read_events(self._frame, self._options)
         # Tied events are listed as the user had them.
@@ -99,6 +105,7 @@ class EventLog(Savable):
         senders: Any = None,
         time_format: str | None = None,
         missing: str = "raise",
+        similar_ids: str = "raise",
     ) -> "EventLog":
         """Read a log from Parquet or CSV files, which may be larger than memory. Needs the ``files`` extra.
 
@@ -118,13 +125,15 @@ class EventLog(Savable):
             the options are the same, and otherwise build another beside it.
         memory_limit : int or str
             What DuckDB may use while reading, in bytes or such as ``"8GB"``. The rest spills to disk.
-        layers, available, bipartite, senders, time_format, missing
+        layers, available, bipartite, senders, time_format, missing, similar_ids
             As for `EventLog`.
         """
         from .files import FileLog
 
         tables = (_own(nodes), _own(senders), {name: _own(layer) for name, layer in (layers or {}).items()})
-        options = Options(sender, receiver, time, *tables, available, bipartite, time_format, missing)
+        options = Options(
+            sender, receiver, time, *tables, available, bipartite, time_format, missing, similar_ids
+        )
         return FileLog._read(paths, options, start, index, memory_limit)
 
     def _listed(self, positions: np.ndarray) -> pd.DataFrame:
@@ -234,7 +243,9 @@ class EventLog(Savable):
                 return pd.Series(values).iloc[rows]
             if len(values) == len(rows) < len(self._frame):
                 return pd.Series(values)
-            raise ValueError(f"{what} does not say which event each value is for. Give it as a Series.")
+            raise ValueError(
+                f"{what} does not say which event each value is for. Give one value for each event, as a Series."
+            )
         if values.index.equals(self._frame.index):
             return values.iloc[rows]
         if values.index.equals(labels):
@@ -342,7 +353,8 @@ class EventLog(Savable):
             rows = rows if table.ticks is None else rows.iloc[self._span(None, end, table.ticks)]
             nodes = rows[~rows.index.duplicated(keep="last")].reindex(nodes.index)
         network = import_module(PACKAGE).Network  # not imported above, to spare every log its import time
-        return network(edges, nodes=nodes.assign(node=history.ids), directed=True, weight="weight")
+        nodes = nodes.assign(node=history.ids)
+        return network(edges, nodes, directed=True, weight="weight", similar_ids=self._options.similar_ids)
 
     def to_networks(self, periods: int | Sequence[Any]) -> list[Any]:
         """Cut the log into a number of equally long periods, or at a list of times, and make each a network."""

@@ -161,6 +161,10 @@ class LogNamespace:
             return self._event_column(rest)
         if owner == "sender" and rest:
             return self._of_sender(rest, arguments)
+        if owner == "receiver" and rest in _columns(self._own):
+            raise ValueError(
+                f"In {name!r}: the candidate's attributes go by their plain names, as in {rest!r}."
+            )
         form, base = _split_form(name)
         meanings = {
             "a feature": base in FEATURES or name in ("locality", "local"),
@@ -283,10 +287,13 @@ class LogNamespace:
 
 
 def _read_attribute(table: Attributes, name: str, history: History) -> Reading:
-    values = as_variable(table.frame[name], name, as_category=name == "node")
+    if name == "node":
+        values = pd.Categorical(history.ids[table.nodes].infer_objects())
+    else:
+        values = as_variable(table.frame[name], name)
     function, levels = _itself, None
-    if not isinstance(values, np.ndarray) or name == "node":
-        codes, distinct = pd.factorize(pd.Categorical(values) if isinstance(values, np.ndarray) else values)
+    if not isinstance(values, np.ndarray):
+        codes, distinct = pd.factorize(values)
         values, function = np.where(codes < 0, np.nan, codes), partial(_decode, distinct)
         levels = pd.Index(np.asarray(distinct))
     if table.ticks is None:

@@ -6,8 +6,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..base.columns import as_numbers, drop_empty_rows, encode_ids, require_columns
-from ..base.errors import listing
+from ..base.columns import (
+    as_numbers,
+    drop_empty_rows,
+    encode_ids,
+    reading_hint,
+    refuse_near_names,
+    refuse_total_row,
+    require_columns,
+)
+from ..base.errors import check_option, listing
 from .clock import Clock, read_times
 from .history import Attributes, History, Layer
 from .shelf import Shelf
@@ -29,11 +37,12 @@ class Options:
     bipartite: bool = False
     time_format: str | None = None
     missing: str = "raise"
+    similar_ids: str = "raise"
 
     def __post_init__(self) -> None:
-        if self.available not in ("all", "seen"):
-            raise ValueError(f"available must be 'all' or 'seen', not {self.available!r}.")
-        check_missing(self.missing)
+        check_option("available", self.available, "all", "seen")
+        check_option("missing", self.missing, "raise", "drop")
+        check_option("similar_ids", self.similar_ids, "raise", "keep")
         if self.senders is not None and not self.bipartite:
             raise ValueError(
                 "senders= describes the senders of a two-mode log. Add bipartite=True, or use nodes=."
@@ -41,10 +50,9 @@ class Options:
         if len({self.sender, self.receiver, self.time}) < 3:
             raise ValueError("sender=, receiver= and time= must name three different columns.")
 
-
-def check_missing(missing: str) -> None:
-    if missing not in ("raise", "drop"):
-        raise ValueError(f"missing must be 'raise' or 'drop', not {missing!r}.")
+    def encode_ids(self, columns: list[Any]) -> tuple[list[np.ndarray], pd.Index]:
+        """Number the nodes of several columns together."""
+        return encode_ids(columns, "Node ids", self.bipartite, self.similar_ids)
 
 
 @dataclass(frozen=True)
@@ -73,13 +81,8 @@ def read_events(frame: pd.DataFrame, options: Options) -> tuple[History, np.ndar
     incomplete[incomplete] = frame[incomplete].notna().any(axis=1).to_numpy()
     if incomplete.any() and options.missing == "raise":
         name = names[absent[:, incomplete.argmax()].argmax()]
-        raise ValueError(
-            f"{incomplete.sum():,} events lack a sender, a receiver or a time; the first lacks {name!r} in row "
-            f"{listing(frame.index[incomplete][:1])}. Fill them in, or pass missing='drop'."
-        )
-    (senders, receivers), ids = encode_ids(
-        [frame[name].iloc[rows] for name in names[:2]], "Node ids", options.bipartite
-    )
+        raise incomplete_error(incomplete.sum(), name, frame.index[incomplete][0])
+    (senders, receivers), ids = options.encode_ids([frame[name].iloc[rows] for name in names[:2]])
     is_loop = (senders == receivers) & (not options.bipartite)
     rows, senders, receivers = rows[~is_loop], senders[~is_loop], receivers[~is_loop]
     if not len(rows):
@@ -92,6 +95,13 @@ def read_events(frame: pd.DataFrame, options: Options) -> tuple[History, np.ndar
     history.event_names = list(frame.columns)
     history.event_column = _FrameColumn(frame, rows, options.time, clock.times(ticks))
     return history, rows, {"self-events": int(is_loop.sum()), "incomplete events": int(incomplete.sum())}
+
+
+def incomplete_error(count: int, name: Any, row: Any) -> ValueError:
+    return ValueError(
+        f"A sender, a receiver or a time is missing in {count:,} of the events; the first lacks {name!r} in row "
+        f"{listing([row])}. Fill them in, or pass missing='drop'."
+    )
 
 
 def _order(ticks: np.ndarray, pairs: np.ndarray) -> np.ndarray:
@@ -127,7 +137,7 @@ def assemble(
     named |= {(name, side): table[side] for name, table in layers.items() for side in ("sender", "receiver")}
     codes: dict[Any, np.ndarray] = {}
     if named:
-        (own, *others), ids = encode_ids([ids, *named.values()], "Node ids", options.bipartite)
+        (own, *others), ids = options.encode_ids([ids, *named.values()])
         codes, senders, receivers = dict(zip(named, others, strict=True)), own[senders], own[receivers]
     sends, receives = _occurs(len(ids), senders), _occurs(len(ids), receivers)
     is_sender = None
@@ -187,11 +197,14 @@ def _node_table(nodes: Any, what: str) -> pd.DataFrame | None:
             raise ValueError(
                 f"{what} needs its ids in a column called 'node', or in its index. It has the columns "
                 f"{listing(nodes.columns, 10)}. If the ids are the row numbers, use .rename_axis('node')."
+                f"{reading_hint(nodes)}"
             )
         nodes = nodes.assign(node=nodes.index.to_flat_index())
     nodes = drop_empty_rows(nodes, "node")
     if nodes["node"].isna().any():
         raise ValueError(f"Row {listing(nodes.index[nodes['node'].isna()][:1])} of {what} lacks its id.")
+    refuse_near_names(nodes, ["time", "entry", "exit"], what)
+    refuse_total_row(nodes["node"].array, what)
     return nodes
 
 
@@ -200,8 +213,10 @@ def _layer_table(name: str, frame: Any, options: Options) -> pd.DataFrame:
     own = {options.sender: "sender", options.receiver: "receiver", options.time: "time"}
     frame = frame.rename(columns={given: usual for given, usual in own.items() if usual not in frame.columns})
     require_columns(frame, ["sender", "receiver"], f"the layer {name!r}")
+    refuse_near_names(frame, ["time"], f"the layer {name!r}")
     used = frame.columns.intersection(["sender", "receiver", "value", "time"])
-    if "value" not in used and len(used) < len(frame.columns):
+    hides_times = "time" not in used and any(dtype.kind == "M" for dtype in frame.dtypes)
+    if hides_times or ("value" not in used and len(used) < len(frame.columns)):
         raise ValueError(
             f"The layer {name!r} has the columns {listing(frame.columns, 10)}. Call the one with its values "
             "'value' and the one with its times 'time', or leave out the others to give every pair the value 1."

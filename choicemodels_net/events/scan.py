@@ -14,27 +14,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..base.columns import encode_ids, require_columns
+from ..base.columns import require_columns
 from ..base.errors import import_extra
 from ..base.threads import progress, thread_count
 from .clock import Clock, read_times
-from .reading import Options
+from .reading import Options, incomplete_error
 from .stream import MOST_ROWS
 
 _VECTORS = 500  # of 2,048 rows, fetched at a time
-_BLANKS = [
-    "",
-    "NA",
-    "N/A",
-    "n/a",
-    "#N/A",
-    "<NA>",
-    "NaN",
-    "nan",
-    "NULL",
-    "null",
-    "None",
-]  # as pandas reads them
+# What pandas reads as missing.
+_BLANKS = ["", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null", "None"]
 _FLOATS = ("FLOAT", "DOUBLE", "DECIMAL")
 
 
@@ -212,7 +201,7 @@ class Scanner:
         clock, tick, join = self._read_clock()
         sender, receiver = self.sender, self.receiver
         first = self.sql(f"SELECT {sender}, {receiver} FROM plain LIMIT 1000").df()
-        encode_ids([first[sender], first[receiver]], "Node ids", self.options.bipartite)  # for an early error
+        self.options.encode_ids([first[sender], first[receiver]])  # for an early error
         is_loop = "false" if self.options.bipartite else f"{sender} = {receiver}"
         for name, source in (("events", "plain"), ("numbered_events", "numbered")):
             self.sql(
@@ -254,10 +243,7 @@ class Scanner:
         ).fetchone()
         if count and self.options.missing == "raise":
             name = [self.options.sender, self.options.receiver, self.options.time][has.index(False)]
-            raise ValueError(
-                f"{count:,} events lack a sender, a receiver or a time; the first lacks {name!r} in row "
-                f"{row}. Fill them in, or pass missing='drop'."
-            )
+            raise incomplete_error(count, name, row)
         return count
 
     def _number_nodes(self) -> pd.Index:
@@ -269,7 +255,7 @@ class Scanner:
                 f"(SELECT {side} FROM early UNION ALL SELECT {side} FROM late) ORDER BY id"
             )
         distinct = [self.sql(f"SELECT id FROM distinct_{side}s").df()["id"] for side in sides]
-        codes, ids = encode_ids(distinct, "Node ids", self.options.bipartite)
+        codes, ids = self.options.encode_ids(distinct)
         for side, own in zip(sides, codes, strict=True):
             self.database.register("chunk", pd.DataFrame({"code": own.astype(np.int32)}))
             self.sql(f"CREATE TABLE {side}s AS SELECT id, code FROM distinct_{side}s POSITIONAL JOIN chunk")

@@ -9,8 +9,15 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from ..base.columns import as_numbers, drop_empty_rows, encode_ids, require_columns
-from ..base.errors import import_extra, listing, unknown_name
+from ..base.columns import (
+    as_numbers,
+    check_similar,
+    drop_empty_rows,
+    encode_ids,
+    refuse_total_row,
+    require_columns,
+)
+from ..base.errors import check_option, import_extra, listing, unknown_name
 from ..base.saving import Savable
 
 _COMBINE = ("sum", "mean", "max", "min")
@@ -39,6 +46,9 @@ class Network(Savable):
     combine : {"sum", "mean", "max", "min"}, optional
         How the weights of a pair that is listed several times become one. Without it, such a pair is an
         error. The parallel edges of a multigraph are summed by default.
+    similar_ids : {"raise", "keep"}
+        Whether ids that differ only in letter case, spacing, Unicode form or a final period are an error,
+        or different nodes, as with case-sensitive keys. It also decides for ids such as ``"-"``.
 
     Attributes
     ----------
@@ -64,6 +74,7 @@ class Network(Savable):
     target: np.ndarray
     weights: np.ndarray | None
     notes: list[str]
+    similar_ids: str
 
     def __init__(
         self,
@@ -75,7 +86,10 @@ class Network(Savable):
         source: Any = "source",
         target: Any = "target",
         combine: str | None = None,
+        similar_ids: str = "raise",
     ) -> None:
+        check_option("similar_ids", similar_ids, "raise", "keep")
+        self.similar_ids = similar_ids
         if combine is not None and combine not in _COMBINE:
             raise unknown_name("way to combine weights", combine, _COMBINE)
         if _is_graph(edges):
@@ -85,10 +99,11 @@ class Network(Savable):
                 raise ValueError("The graph is undirected. Pass graph.to_directed() for edges both ways.")
             self.directed = edges.is_directed() if directed is None else bool(directed)
             combine = combine or ("sum" if edges.is_multigraph() else None)
+            check_similar([node for node in edges if isinstance(node, str)], "Node ids", similar_ids)
             self.nodes, ends, weights = _read_graph(edges, weight)
         else:
             self.directed = bool(directed)
-            self.nodes, ends, weights = _read_tables(edges, nodes, source, target, weight)
+            self.nodes, ends, weights = _read_tables(edges, nodes, source, target, weight, similar_ids)
         self._set_edges(ends[0], ends[1], weights, combine)
 
     def _set_edges(self, source: Any, target: Any, weights: Any, combine: str | None) -> None:
@@ -218,6 +233,7 @@ class Network(Savable):
     @classmethod
     def _from_state(cls, state: dict[str, Any]) -> Self:
         network = cls.__new__(cls)
+        state = {"similar_ids": "raise"} | state
         network.__dict__.update({name: state[name] for name in Network.__annotations__})
         return network
 
@@ -252,13 +268,13 @@ def _read_graph(graph: Any, weight: Any) -> tuple[pd.DataFrame, Any, np.ndarray 
 
 
 def _read_tables(
-    edges: Any, nodes: Any, source: Any, target: Any, weight: Any
+    edges: Any, nodes: Any, source: Any, target: Any, weight: Any, similar_ids: str
 ) -> tuple[pd.DataFrame, Any, np.ndarray | None]:
     require_columns(edges, [source, target] + ([] if weight is None else [weight]), "edges")
     edges = drop_empty_rows(edges, source)
     table = None if nodes is None else _node_table(nodes)
     columns = [edges[source], edges[target]] + ([] if table is None else [table.index])
-    codes, ids = encode_ids(columns, "Node ids")
+    codes, ids = encode_ids(columns, "Node ids", similar=similar_ids)
     for name, code in zip((source, target), codes, strict=False):
         if (code < 0).any():
             raise ValueError(
@@ -270,6 +286,7 @@ def _read_tables(
         _check_no_zeros(edges.drop(columns=[source, target]))
     if table is None:
         return pd.DataFrame(index=ids.rename("node")), codes, weights
+    refuse_total_row(table.index, "nodes")
     listed = codes.pop()
     if (listed < 0).any():
         raise ValueError("nodes has a row without an id. Fill or drop it.")
@@ -302,7 +319,7 @@ def _node_table(nodes: Any) -> pd.DataFrame:
         if not pd.api.types.is_list_like(nodes):
             raise ValueError(f"nodes must be a DataFrame or a list of ids, not {type(nodes).__name__}.")
         if isinstance(nodes, set | frozenset):
-            nodes = encode_ids([pd.Index(list(nodes), tupleize_cols=False)], "Node ids")[1]
+            nodes = encode_ids([pd.Index(list(nodes), tupleize_cols=False)], "Node ids", similar="keep")[1]
         return pd.DataFrame(index=pd.Index(nodes, tupleize_cols=False))
     if "node" in nodes.columns:
         require_columns(nodes, ["node"], "nodes")

@@ -5,9 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
-from ..base.errors import unknown_name
+from ..base.errors import check_count, unknown_name
 from ..base.saving import Savable
 
 
@@ -16,11 +14,6 @@ class Sampling(Savable):
 
     def _state(self) -> dict[str, Any]:
         return {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}  # type: ignore[arg-type]
-
-
-def _check_size(size: Any, name: str, least: int) -> None:
-    if isinstance(size, bool) or not isinstance(size, int | np.integer) or size < least:
-        raise ValueError(f"{name} must be a whole number of at least {least}, not {size!r}.")
 
 
 @dataclass(frozen=True)
@@ -44,7 +37,7 @@ class Uniform(Sampling):
     s: int = 100
 
     def __post_init__(self) -> None:
-        _check_size(self.s, "Uniform's s", 2)
+        check_count(self.s, "Uniform's s", 2)
 
     def __str__(self) -> str:
         return f"uniform, {self.s} rows"
@@ -70,7 +63,7 @@ class Stratified(Sampling):
         if isinstance(self.k, Mapping):
             object.__setattr__(self, "k", dict(self.k))
         for quota in self.k.values() if isinstance(self.k, Mapping) else [self.k]:
-            _check_size(quota, "Stratified's k", 1)
+            check_count(quota, "Stratified's k", 1)
 
     def quota(self, label: Any) -> int:
         """Return the quota of one stratum."""
@@ -104,7 +97,7 @@ class Importance(Sampling):
     weight: str = "received + 1"
 
     def __post_init__(self) -> None:
-        _check_size(self.s, "Importance's s", 1)
+        check_count(self.s, "Importance's s", 1)
 
     def __str__(self) -> str:
         return f"importance, {self.s} draws by {self.weight}"
@@ -127,7 +120,7 @@ class Adaptive(Sampling):
 
     def __post_init__(self) -> None:
         if self.s is not None:
-            _check_size(self.s, "Adaptive's s", 8)
+            check_count(self.s, "Adaptive's s", 8)
 
     def __str__(self) -> str:
         return "adaptive"

@@ -1,5 +1,7 @@
 """Logs as users have them: the clean result, or an error that names the cause."""
 
+from functools import partial
+
 import brute
 import numpy as np
 import pandas as pd
@@ -101,9 +103,23 @@ def test_ambiguous_logs_are_refused(frame, options, message):
         cmn.EventLog(frame, **options)
 
 
-def test_ids_that_differ_only_in_case_are_pointed_out():
-    with pytest.warns(UserWarning, match="'ann', 'Ann' differ only in letter case"):
-        cmn.EventLog(pd.DataFrame({"sender": ["ann", "bo"], "receiver": ["bo", "Ann"], "time": [1, 2]}))
+def test_case_sensitive_ids_are_kept_apart_only_on_request(tmp_path):
+    keys = pd.Series(list("AaBbCcDdEeFf"))
+    frame, formula = ids(lambda ids: ids.map(keys)), "chosen ~ recip + C(node)"
+    frame.to_csv(tmp_path / "events.csv", index=False)
+    expected = cmn.ConditionalLogit(formula, cmn.EventLog(EVENTS, nodes=range(12))).fit().llf
+
+    def from_file(**options):
+        return cmn.EventLog.from_files(tmp_path / "events.csv", index=tmp_path / "index", **options)
+
+    for make in (partial(cmn.EventLog, frame), from_file):
+        log = make(nodes=keys, similar_ids="keep")
+        cmn.ConditionalLogit(formula, log).fit().save(tmp_path / "fit")
+        loaded = cmn.load(tmp_path / "fit")
+        assert loaded.model.fit().llf == pytest.approx(expected)
+        assert loaded.simulate(3, seed=0).n_nodes == log.to_network().n_nodes == 12
+        with pytest.raises(ValueError, match="differ only in letter case.*5 more groups.*similar_ids='keep'"):
+            make()
 
 
 def test_time_format_settles_the_order():

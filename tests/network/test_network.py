@@ -137,9 +137,12 @@ def test_other_files_give_an_error_that_names_the_cause(text, options, message):
 
 
 @pytest.mark.parametrize("spelling", ["BJÖRN", "Bjo\u0308rn", "Björn.", "Ｂjörn"])
-def test_two_spellings_of_a_name_are_pointed_out(spelling):
-    with pytest.warns(UserWarning, match="count as different"):
-        assert read(CLEAN.replace("Björn", spelling, 1)).n_nodes == 5
+def test_two_spellings_of_a_name_are_two_nodes_only_on_request(spelling):
+    edges = pd.DataFrame({"source": ["Anna", "Björn"], "target": [spelling, "Carl"]})
+    for data in (edges, nx.from_pandas_edgelist(edges)):
+        with pytest.raises(ValueError, match="differ only in letter case.*similar_ids='keep'"):
+            cmn.Network(data)
+        assert cmn.Network(data, similar_ids="keep").n_nodes == 4
 
 
 def test_other_objects_are_refused():

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from ...base.errors import check_count
 from ...base.random import Seed, resolve_seed
 from ...base.shares import log_shares
 from ...base.threads import map_blocks, progress, thread_count
@@ -15,7 +16,6 @@ from ...events.namespace import LogNamespace
 from ..log_data import LogData
 from .engine import Run, Simulator
 from .state import Schedule
-from .synthetic import check_count
 
 
 def log_data(results: Any, method: str) -> LogData:

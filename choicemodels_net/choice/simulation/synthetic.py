@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ...base.errors import listing, unknown_name
+from ...base.errors import check_count, listing, unknown_name
 from ...base.random import Seed, resolve_seed
 from ...events.log import EventLog
 from ...events.namespace import LogNamespace
@@ -93,11 +93,6 @@ def simulate(
     drawn = Simulator(namespace, bound, coefficients, weights, schedule).draw(resolve_seed(generator))
     events["receiver"] = history.ids.to_numpy(np.int64)[drawn]
     return EventLog(events, nodes=table).select(start=n_seed_events)
-
-
-def check_count(count: Any, name: str, least: int) -> None:
-    if isinstance(count, bool) or not isinstance(count, int | np.integer) or count < least:
-        raise ValueError(f"{name} must be a whole number of at least {least}, not {count!r}.")
 
 
 def _node_table(nodes: Any, n_nodes: int) -> pd.DataFrame:

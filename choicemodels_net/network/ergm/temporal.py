@@ -236,7 +236,7 @@ def _match_nodes(
     """Return the waves, the ids of all their nodes, and the positions of each wave's nodes among those."""
     if absent not in (None, *_ABSENT):
         raise unknown_name("meaning of absent", absent, _ABSENT)
-    codes, ids = encode_ids([wave.nodes.index for wave in waves], "Node ids")
+    codes, ids = encode_ids([wave.nodes.index for wave in waves], "Node ids", similar=waves[0].similar_ids)
     order = pd.Index(pd.unique(np.concatenate(codes)))
     origins, ids = [order.get_indexer(own) for own in codes], ids[order].rename("node")
     if any(wave.n_nodes < len(ids) for wave in waves):

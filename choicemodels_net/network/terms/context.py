@@ -147,7 +147,7 @@ def read_covariates(covariates: Mapping[str, Any] | None, network: Network) -> C
 
 def positions(ids: pd.Index, network: Network, what: str) -> np.ndarray:
     """Find each of `ids` among the network's nodes, or give -1."""
-    (own, theirs), known = encode_ids([network.nodes.index, ids], "Node ids")
+    (own, theirs), known = encode_ids([network.nodes.index, ids], "Node ids", similar=network.similar_ids)
     if not ids.is_unique or (theirs < 0).any():
         raise ValueError(f"{what} has missing or repeated node ids. Give each node one row and one column.")
     position = np.full(len(known), -1)
