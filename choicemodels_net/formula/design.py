@@ -15,6 +15,8 @@ import formulaic
 import numpy as np
 import pandas as pd
 from formulaic.errors import FormulaicError
+from formulaic.parser import DefaultFormulaParser
+from formulaic.parser.types import ASTNode
 from scipy import sparse
 
 from ..base.block import Matrix
@@ -32,6 +34,7 @@ def _parse(text: str) -> tuple[list[tuple[str, bool]], list[list[tuple[str, bool
         parsed = formulaic.Formula(text, _ordering="none")
     except (FormulaicError, SyntaxError) as error:
         raise ValueError(f"Cannot read the formula {text!r}: {error}") from None
+    _refuse_powers(DefaultFormulaParser().get_ast(text))
     left, right = getattr(parsed, "lhs", []), getattr(parsed, "rhs", parsed)
     if not isinstance(right, formulaic.SimpleFormula):
         raise ValueError(
@@ -50,6 +53,21 @@ def _parse(text: str) -> tuple[list[tuple[str, bool]], list[list[tuple[str, bool
     return [factor for term in left for factor in factors(term)], [
         f for term in right if (f := factors(term))
     ]
+
+
+def _refuse_powers(node: Any) -> None:
+    """Raise for ``x ** 2`` and ``x * x``, which the formula language would silently read as ``x``."""
+    if not isinstance(node, ASTNode):
+        return
+    symbol, (first, *others) = node.operator.symbol, node.args or [None]
+    is_power = symbol in ("**", "^") or (symbol in ("*", ":") and others == [first])
+    if is_power and not isinstance(first, ASTNode):
+        raise ValueError(
+            f"In a formula, {first} {symbol} {others[0]} crosses {first} with itself, which adds nothing. Write a "
+            f"power inside I(), as in I({first} ** 2)."
+        )
+    for argument in node.args:
+        _refuse_powers(argument)
 
 
 class Formula:

@@ -14,19 +14,7 @@ from ..base.errors import PACKAGE, unknown_name
 from .safety import check_is_safe
 from .transforms import FUNCTIONS, LOGIC
 
-_SUMMARIES = {
-    "mean",
-    "median",
-    "std",
-    "var",
-    "min",
-    "max",
-    "sum",
-    "quantile",
-    "percentile",
-    "rank",
-    "qcut",
-}
+_SUMMARIES = {"mean", "median", "std", "var", "min", "max", "sum", "quantile", "percentile", "rank", "qcut"}
 
 
 class Namespace(Protocol):

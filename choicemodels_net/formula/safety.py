@@ -17,25 +17,11 @@ _MODULE_MEMBERS = {
     "contr": {"treatment", "sum", "helmert", "diff", "poly", "SAS", "custom"},
 }
 _COLUMN_MEMBERS = {
-    *[
-        "isin",
-        "between",
-        "clip",
-        "abs",
-        "round",
-        "astype",
-        "fillna",
-        "isna",
-        "notna",
-        "mean",
-        "std",
-        "median",
-        "min",
-        "max",
-    ],
-    *["str", "lower", "upper", "strip", "startswith", "endswith"],
-    *["dt", "year", "quarter", "month", "day", "dayofweek", "weekday", "hour", "minute", "total_seconds"],
-}
+    "isin", "between", "clip", "abs", "round", "astype", "fillna", "isna", "notna",
+    "mean", "std", "median", "min", "max",
+    "str", "lower", "upper", "strip", "startswith", "endswith",
+    "dt", "year", "quarter", "month", "day", "dayofweek", "weekday", "hour", "minute", "total_seconds",
+}  # fmt: skip
 _BUILT_IN = {"abs", "float", "int", "str", "bool"}
 
 

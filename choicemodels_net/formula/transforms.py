@@ -96,18 +96,23 @@ def bs(
 def each(
     x: Any, reference: float | None = None, min_count: int = 20, _state: Any = None, _chosen: Any = None
 ) -> Categories:
-    """Give every value of a count its own coefficient, pooling neighbours until each is chosen often enough."""
+    """Give every value of a count its own coefficient, pooling neighbours until each is chosen often enough.
+
+    A `reference` that was chosen is never pooled, since every coefficient is a comparison with it.
+    """
     x = np.asarray(x, dtype=float)
     if "edges" not in _state:
         values, counts = np.unique(x if _chosen is None else x[_chosen], return_counts=True)
-        edges, held = [values[0]], 0
-        for value, count in zip(values, counts, strict=True):
-            if held >= min_count:
-                edges.append(value)
-                held = 0
-            held += count
-        _state["edges"] = np.array(edges[:-1] if held < min_count and len(edges) > 1 else edges)
         _state["whole"] = bool((values == np.round(values)).all())
+        if reference is not None and _state["whole"] and reference in values:
+            below, above = values < reference, values > reference
+            # A side that nobody chose gets one bin, which is a level only if some alternative falls in it.
+            lower = _pooled(values[below], counts[below], min_count) or [reference - 1] * (reference != 0)
+            upper = _pooled(values[above], counts[above], min_count)
+            _state["edges"] = np.array([*lower, reference, reference + 1, *upper[1:]], dtype=float)
+            _state["may be empty"] = bool(not above.any() or (lower and not below.any()))
+        else:
+            _state["edges"] = np.array(_pooled(values, counts, min_count))
     edges = _state["edges"]
     labels = _bin_labels(edges, _state["whole"])
 
@@ -116,7 +121,19 @@ def each(
 
     codes = np.where(np.isnan(x), -1, bin_of(x))
     base = labels[0 if reference is None else bin_of(reference)]
-    return Categories(pd.Categorical.from_codes(codes, labels), Treatment(base), labels)
+    levels = None if _state.get("may be empty") else labels
+    return Categories(pd.Categorical.from_codes(codes, labels), Treatment(base), levels)
+
+
+def _pooled(values: np.ndarray, counts: np.ndarray, min_count: int) -> list[float]:
+    """Find the lower edges of bins of sorted `values` that each hold `min_count`, or of one bin for all."""
+    edges, held = values[:1].tolist(), 0
+    for value, count in zip(values, counts, strict=True):
+        if held >= max(min_count, 1):
+            edges.append(value)
+            held = 0
+        held += count
+    return edges[:-1] if held < min_count and len(edges) > 1 else edges
 
 
 def _bin_labels(edges: np.ndarray, whole: bool) -> list[str]:

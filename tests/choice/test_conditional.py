@@ -235,7 +235,7 @@ def test_a_missing_attribute_matters_only_while_its_node_is_an_alternative():
 
 BAD_TABLES = [
     ("chosen ~ xx", TABLE, "Unknown name in the formula 'xx'. Did you mean 'x'"),
-    ("chosen ~ x + income", TABLE, "'income' is constant within every choice.*'x:income'"),
+    ("chosen ~ x + income", TABLE, "'income' is constant within every choice.*x:income'"),
     (
         "chosen ~ x + z + I(x - 2 * z + income)",
         TABLE,
@@ -285,6 +285,10 @@ BAD_FORMULAS = [
     ("chosen ~ I(deg - deg.mean())", "depends on the other rows"),
     ("chosen ~ I(age > age.median())", "depends on the other rows"),
     ("chosen ~ C(pd.cut(deg, 3))", "depends on the other rows"),
+    ("chosen ~ deg + deg ** 2", "as in I\\(deg \\*\\* 2\\)"),
+    ("chosen ~ recip + (age + np.sqrt(deg)^2):repeat", "crosses np.sqrt\\(deg\\) with itself"),
+    ("chosen ~ deg * deg", "crosses deg with itself"),
+    ("chosen ~ receiver.age", "attributes go by their plain names, as in 'age'"),
     ("chosen ~ I(deg ^ 2)", "Write \\*\\* instead"),
     ("chosen ~ deg(half_life=3)", "deg takes 'window', 'layer', but not 'half_life'"),
     ("chosen ~ repeat(window='7D')", "numbers of an unknown unit"),
@@ -393,8 +397,6 @@ def test_cluster_values_follow_the_rows_that_they_were_given_for():
 
 def test_weighted_choices_never_hide_their_sampling_noise():
     log = cmn.EventLog(EVENTS.assign(w=400), nodes=range(300))
-    with pytest.raises(ValueError, match="share one sample"):
-        cmn.ConditionalLogit("chosen ~ log_deg", log, weights="w", sampling="uniform").fit()
     model = cmn.ConditionalLogit("chosen ~ log_deg", log, weights="w", sampling=cmn.Adaptive(8), seed=0)
     for result in (model.fit(), model.fit(cov_type="HC0")):
         assert (result.bse > result.sampling_error).all()

@@ -112,7 +112,8 @@ def test_each_value_gets_a_sparse_column_and_the_tail_is_pooled():
     result, table = model.fit(), model.choice_table()
     edges = model._modes.distinct[0].expressions[0].states[0]["edges"]
     bins = pd.Series(np.digitize(table["received"], edges))
-    assert bins[table["chosen"]].value_counts().min() >= 15
+    assert edges[:3].tolist() == [0, 1, 2]
+    assert bins[table["chosen"] & (bins > 2)].value_counts().min() >= 15
     x = pd.get_dummies(bins).drop(columns=np.digitize(1, edges)).assign(recip=table["recip"])
     params, cov, _, _ = brute.dense_fit(x, table["chosen"], table["event"])
     np.testing.assert_allclose(result.params, params, atol=1e-7)
