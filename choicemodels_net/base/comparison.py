@@ -216,9 +216,9 @@ def summary_table(
         raise unknown_name("term or mode in labels", label, known)
     legend = ", ".join(f"{mark} p < {level:g}" for mark, level in reversed(marks.items()))
     notes = ["Standard errors in brackets." + f" {legend}." * bool(marks)]
-    notes += [
-        f"{heading}: {how}." for heading, fit in zip(headings, fits, strict=True) if (how := _method(fit))
-    ]
+    methods = dict(zip(headings, map(_method, fits), strict=True))
+    for how in filter(None, dict.fromkeys(methods.values())):
+        notes.append(f"{', '.join(heading for heading in headings if methods[heading] == how)}: {how}.")
     return SummaryTable(columns, labels, notes)
 
 
@@ -259,10 +259,11 @@ def _marks(stars: Sequence[float] | Mapping[str, float] | None) -> dict[str, flo
 
 def _method(fit: Any) -> str:
     """Say how a fit was sampled, and whatever else its column hides."""
-    sampling = getattr(fit, "sampling", None)
+    sampling, n_groups = getattr(fit, "sampling", None), getattr(fit, "n_groups", None)
+    errors = f"errors clustered in {n_groups:,} groups" if n_groups else f"{fit.cov_type} covariance"
     parts: list[Any] = [
         sampling and ("all alternatives" if sampling == "exact" else f"sampled ({sampling})"),
-        fit.cov_type != "nonrobust" and f"{fit.cov_type} covariance",
+        fit.cov_type != "nonrobust" and errors,
         np.isinf(fit.params).any() and "infinite estimates are due to separation",
         not fit.converged and "DID NOT CONVERGE",
     ]

@@ -92,6 +92,8 @@ class GoodnessOfFit:
         rejected = f"{(self.table['pvalue'] < ALPHA).sum()} of {sum(map(len, frames))}"
         facts = [("Simulations", f"{self.n_simulations:,}"), (f"Values with p < {ALPHA}", rejected)]
         method = f"lower and upper enclose {1 - ALPHA:.0%} of the simulations; p-values are two-sided."
+        if 2 / (self.n_simulations + 1) >= ALPHA:
+            method += f" With fewer than {2 / ALPHA:.0f} simulations none can be below {ALPHA}, however poor the fit."
         return Summary("Goodness of fit", facts, frames, [method, *self.notes])
 
     def __repr__(self) -> str:
@@ -102,13 +104,6 @@ class GoodnessOfFit:
 
     def plot(self, ax: Any = None) -> "Figure":
         """Draw the observed values over the simulations' mean and 95% range; `ax` holds an axes per panel."""
-        if ax is None and len(self.observed) > 3:
-            import matplotlib.pyplot as plt
-
-            columns = 2 if len(self.observed) == 4 else 3
-            rows = -(-len(self.observed) // columns)
-            canvas = plt.figure(figsize=(1 + 3.5 * columns, 3 * rows), layout="constrained")
-            ax = [canvas.add_subplot(rows, columns, 1 + place) for place in range(len(self.observed))]
         figure, axes = axes_for(ax, len(self.observed))
         for (name, observed), panel in zip(self.observed.items(), np.ravel(axes), strict=True):
             if _is_distribution(observed.index):

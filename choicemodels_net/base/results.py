@@ -1,5 +1,6 @@
 """What the results of every model share."""
 
+import html
 from collections.abc import Sequence
 from functools import cached_property
 from types import SimpleNamespace
@@ -15,7 +16,7 @@ from statsmodels.tools.sm_exceptions import ConvergenceWarning
 from .errors import listing, warn
 from .plotting import axes_for
 from .saving import Savable
-from .summary import Summary
+from .summary import Summary, format_number
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -209,6 +210,12 @@ class Results(Savable, LikelihoodModelResults):
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__}: {len(self.params)} parameters; see summary()>"
+
+    def _repr_html_(self) -> str:
+        """Show the estimates in a notebook, without the facts of `summary`, which can take time to compute."""
+        table = self.summary_frame().to_html(max_rows=60, float_format=format_number, border=0)
+        notes = self.notes if self.converged else [NOT_CONVERGED, *self.notes]
+        return f"<b>{self.title}</b>{table}" + "".join(f"<p>{html.escape(note)}</p>" for note in notes)
 
     def plot_params(self, alpha: float = 0.05, ax: "Axes | None" = None) -> "Figure":
         """Plot the finite estimates with their intervals of level ``1 - alpha``."""
