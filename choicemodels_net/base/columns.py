@@ -1,7 +1,6 @@
 """Checks on columns as users bring them."""
 
 import re
-import unicodedata
 from collections import Counter
 from collections.abc import Sequence
 from typing import Any
@@ -10,16 +9,11 @@ import numpy as np
 import pandas as pd
 
 from .errors import listing, unknown_name
+from .spellings import check_spellings
 
 _NUMBER = r"\s*[-+]?[$€£]?\s*(?:\d[\d.,' \u00a0]*|[.,]\d+)(?:[eE][-+]?\d+)?\s*[%$€£]?\s*"
 # A number with a unit after it, or a decimal one with a currency's code before it.
 _QUANTITY = re.compile(rf"{_NUMBER}([^\d]{{1,12}})|\s*([^\d\s]{{1,4}})\s*\d[\d,.]*[.,]\d+\s*")
-_PLACEHOLDER = re.compile(r"\s*(?:[-–—?.]+|#(?:DIV/0|NAME|NUM|REF|VALUE)[!?])\s*")
-_INVISIBLE_AND_QUOTES = str.maketrans("‘’“”", "''\"\"", "\0\u00ad\u200b\u200e\u200f\u2060\ufeff")
-_WAYS_TO_KEEP = {
-    "raise": "pass similar_ids='keep' to the EventLog or Network",
-    "recode": "recode them, as pandas.factorize(column)[0] does",
-}
 
 
 def require_columns(frame: Any, names: Sequence[Any], what: str) -> None:
@@ -53,13 +47,6 @@ def refuse_near_names(frame: pd.DataFrame, names: Sequence[str], what: str) -> N
             )
 
 
-def refuse_total_row(ids: Any, what: str) -> None:
-    """Raise if a table of nodes ends with a spreadsheet's sums, which would become one more node."""
-    for last in np.asarray(ids[-1:], dtype=object):
-        if isinstance(last, str) and last.strip(" :").lower() in ("total", "totals", "grand total", "sum"):
-            raise ValueError(f"The last row of {what} is {last!r}. Drop it or, if it is a node, move it up.")
-
-
 def drop_empty_rows(frame: pd.DataFrame, key: Any) -> pd.DataFrame:
     """Leave out wholly empty rows, as spreadsheets save them. Only rows that lack `key` are looked at."""
     empty = frame[key].isna().to_numpy(copy=True)
@@ -76,61 +63,6 @@ def is_text(values: Any) -> bool:
         or isinstance(values.dtype, pd.StringDtype)
         or (isinstance(values.dtype, pd.ArrowDtype) and values.dtype.kind in "UO")
     )
-
-
-def check_spellings(distinct: Sequence[Any] | pd.Index, what: str, similar: str = "recode") -> None:
-    """Raise if some of the `distinct` ids or levels look like two spellings of one value.
-
-    `similar` is the user's ``similar_ids=`` or, for values that have no such argument, "recode".
-    """
-    texts = [value for value in distinct if isinstance(value, str)]
-    if not texts:
-        return
-    if len(texts) < len(distinct):
-        numbers = [value for value in distinct if isinstance(value, int | float | np.number)]
-        if numbers:
-            raise ValueError(
-                f"{what} are numbers in one place ({listing(numbers[:1])}) and text in another "
-                f"({listing(texts[:1])}). Give them one type, with dtype= when reading or with astype()."
-            )
-    seen = {text: text for text in texts if text == text.strip()}
-    for text in texts if len(seen) < len(texts) else ():
-        if (twin := seen.setdefault(text.strip(), text)) != text:
-            raise ValueError(
-                f"{what} {twin!r} and {text!r} differ only by surrounding spaces. Apply .str.strip() first."
-            )
-    check_similar(texts, what, similar)
-    if "" in seen:
-        raise ValueError(f"{what} include the blank {seen['']!r}. Make blanks missing values, or fill them.")
-
-
-def check_similar(texts: list[str], what: str, similar: str) -> None:
-    """Raise for texts that a reader would take for one, or for no id. Only the user knows whether they are."""
-    if similar == "keep":
-        return
-    if similar == "raise" and (blank := next(filter(_PLACEHOLDER.fullmatch, texts), None)):
-        raise ValueError(
-            f"{what} include {blank!r}, which looks like a blank. Read it as one (na_values= in pandas.read_csv) "
-            f"or, if it is a node, {_WAYS_TO_KEEP[similar]}."
-        )
-    keys = pd.Index(list(map(_as_read, texts)), dtype=object)
-    if keys.is_unique:
-        return
-    shared = keys[keys.duplicated()].unique()
-    twins = [texts[twin] for twin in np.flatnonzero(keys == shared[0])]
-    look_alike = len({unicodedata.normalize("NFC", twin) for twin in twins}) < len(twins)
-    shown = ", ".join(map(ascii, twins)) if look_alike else listing(twins)
-    others = f", and {len(shared) - 1:,} more groups are like this" * (len(shared) > 1)
-    raise ValueError(
-        f"{what} {shown} differ only in letter case, spacing, the encoding of a character or a final "
-        f"period{others}. If they are one, spell them alike. If they differ, {_WAYS_TO_KEEP[similar]}."
-    )
-
-
-def _as_read(text: str) -> str:
-    if not (text.isascii() and text.isprintable()):
-        text = unicodedata.normalize("NFKC", text).translate(_INVISIBLE_AND_QUOTES)
-    return text.casefold() if text.isalnum() else " ".join(text.casefold().split()).rstrip(".")
 
 
 def encode_ids(

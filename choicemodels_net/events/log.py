@@ -2,7 +2,7 @@
 
 import copy
 import dataclasses
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from importlib import import_module
 from typing import TYPE_CHECKING, Any, Self
 
@@ -76,7 +76,7 @@ class EventLog(Savable):
         missing: str = "raise",
         similar_ids: str = "raise",
     ) -> None:
-        tables = (_own(nodes), _own(senders), {name: _own(layer) for name, layer in (layers or {}).items()})
+        tables = _own_tables(nodes, senders, layers)
         self._options = Options(
             sender, receiver, time, *tables, available, bipartite, time_format, missing, similar_ids
         )
@@ -130,7 +130,7 @@ class EventLog(Savable):
         """
         from .files import FileLog
 
-        tables = (_own(nodes), _own(senders), {name: _own(layer) for name, layer in (layers or {}).items()})
+        tables = _own_tables(nodes, senders, layers)
         options = Options(
             sender, receiver, time, *tables, available, bipartite, time_format, missing, similar_ids
         )
@@ -378,8 +378,14 @@ class EventLog(Savable):
         return log._narrowed(pd.Index(log._rows).get_indexer(state["rows"]).astype(np.int32))
 
 
-def _own(table: Any) -> Any:
+def _own_tables(nodes: Any, senders: Any, layers: Any) -> tuple[Any, Any, dict[str, Any]]:
     """Copy what the user may change later."""
+    if not isinstance(layers, Mapping | None):
+        raise ValueError("layers must be a dict of DataFrames by name, as in layers={'friendship': ties}.")
+    return _own(nodes), _own(senders), {name: _own(layer) for name, layer in (layers or {}).items()}
+
+
+def _own(table: Any) -> Any:
     if isinstance(table, pd.DataFrame):
         return table.copy()
     return list(table) if pd.api.types.is_list_like(table) and not isinstance(table, dict) else table

@@ -12,10 +12,10 @@ from ..base.columns import (
     encode_ids,
     reading_hint,
     refuse_near_names,
-    refuse_total_row,
     require_columns,
 )
 from ..base.errors import check_option, listing
+from ..base.spellings import refuse_total_row
 from .clock import Clock, read_times
 from .history import Attributes, History, Layer
 from .shelf import Shelf

@@ -11,14 +11,13 @@ from scipy import sparse
 
 from ..base.columns import (
     as_numbers,
-    check_similar,
     drop_empty_rows,
     encode_ids,
-    refuse_total_row,
     require_columns,
 )
 from ..base.errors import check_option, import_extra, listing, unknown_name
 from ..base.saving import Savable
+from ..base.spellings import check_similar, refuse_total_row
 
 _COMBINE = ("sum", "mean", "max", "min")
 
