@@ -7,6 +7,9 @@ import numpy as np
 from numba import int32, int64
 
 from ..base.jit import helper, kernel
+from ..base.prefetch import prefetch
+
+_AHEAD = 16  # rows between asking for memory and reading it
 
 
 @kernel
@@ -87,11 +90,33 @@ def first_not_before(when: np.ndarray, begin: int, end: int, now: int) -> int:
     length = end - begin
     if length == 0 or when[end - 1] < now:
         return end
+    if length > 64 and when[end - 16] < now:  # the choices of a long log are often its last events
+        begin, length = end - 16, 16
     while length > 1:
         half = length >> 1
         begin += half * (when[np.uint64(begin + half - 1)] < now)
         length -= half
     return begin
+
+
+@helper
+def search_together(values: np.ndarray, begin: int, end: int, wanted: np.ndarray, places: np.ndarray) -> None:
+    """Find the first entry of ``values[begin:end]`` that is at least each `wanted`. The misses overlap."""
+    length = end - begin
+    for row in range(len(wanted)):
+        places[row] = begin
+    while length:
+        half = max(length >> 1, 1)
+        for row in range(len(wanted)):
+            places[row] += half * (values[np.uint64(places[row] + half - 1)] < wanted[row])
+        length -= half
+
+
+@kernel
+def count_less(values: np.ndarray, wanted: np.ndarray, counts: np.ndarray) -> None:
+    """Count the sorted `values` that are less than each of `wanted`."""
+    for row in range(0, len(wanted), 64):
+        search_together(values, int64(0), len(values), wanted[row : row + 64], counts[row : row + 64])
 
 
 @kernel
@@ -111,6 +136,7 @@ def search(
         last[row], rank[row] = (ptr[key], ptr[key + 1]) if key >= 0 else (int32(0), int32(0))
     for choice in range(len(now)):
         for row in range(starts[choice], starts[choice + 1]):
+            prefetch(when, rank[min(row + _AHEAD, len(rank) - 1)] - 1)
             begin = int64(last[row])
             end = first_not_before(when, begin, int64(rank[row]), now[choice])
             rank[row], last[row] = end - begin, end - 1 if end > begin else -1

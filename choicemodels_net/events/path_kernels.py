@@ -8,10 +8,12 @@ import numpy as np
 from numba import int64, uint32
 
 from ..base.jit import helper, kernel
-from .index_kernels import first_not_before
+from ..base.prefetch import prefetch
+from .index_kernels import first_not_before, search_together
 from .stream import HUB
 
 _NEVER = np.iinfo(np.int32).max
+SIEVE = 1 << 16  # entries of a table that stays in the cache
 
 
 @kernel
@@ -51,6 +53,30 @@ def _walk(
         found += before == 0
         tally[other] = max(before, 1) + (amount * sign[entry] if len(sign) else amount)
     return found
+
+
+@helper
+def _sift(
+    node: np.ndarray,
+    sign: np.ndarray,
+    begin: int,
+    end: int,
+    sieve: np.ndarray,
+    tally: np.ndarray,
+    touched: np.ndarray,
+    found: int,
+) -> int:
+    """Walk, but tally only the nodes whose low bits are in the `sieve`. The others cost no cache miss."""
+    for entry in range(np.uint64(begin), np.uint64(end)):
+        if sieve[uint32(node[entry]) & uint32(SIEVE - 1)]:
+            found = _walk(node, sign, int64(entry), int64(entry) + 1, int64(1), tally, touched, found)
+    return found
+
+
+@helper
+def _mark(sieve: np.ndarray, nodes: np.ndarray, value: bool) -> None:
+    for node in nodes:
+        sieve[uint32(node) & uint32(SIEVE - 1)] = value
 
 
 @helper
@@ -96,17 +122,22 @@ def two_steps(
     tally: np.ndarray,
     touched: np.ndarray,
     work: np.ndarray,
+    sieve: np.ndarray,
 ) -> None:
     """Count the middle nodes between each sender and other nodes, along a `first` and a `second` tie.
 
-    Where ties cannot end, a run of choices by one sender only adds what is new. A middle node with a long
-    list is searched for each row instead of walked, if that is less work.
+    Where ties cannot end, a run of choices by one sender only adds what is new: each middle node waits in the
+    queue of the first choice that sees more of its list. One with a long list is searched for each row
+    instead of walked, if that is less work.
     """
     ptr1, node1, when1, sign1 = first
     ptr2, node2, when2, sign2 = second
     hub_owner, hub_start, hub_node, hub_entry = hubs
-    cursor, stop, due, searched = work[0], work[1], work[2], work[3]
+    cursor, stop, behind, searched = work[0], work[1], work[2], work[3]
     run_end = found = walked = n_searched = entry = longest = int64(0)
+    sifted, places, queues = nodes[:0], np.empty(64, np.int64), np.empty(len(senders), np.int32)
+    for choice in range(len(senders)):
+        queues[choice] = -1
     for choice in range(len(senders)):
         sender, moment = senders[choice], now[choice]
         if choice == run_end:
@@ -120,10 +151,16 @@ def two_steps(
                 and not len(sign1)
             ):
                 run_end += 1
-            longest = _NEVER if listing else max(HUB, 40 * (starts[run_end] - starts[choice]))
+            rows = starts[run_end] - starts[choice]
+            longest = _NEVER if listing else max(HUB, 40 * rows)
+            _mark(sieve, sifted, False)
+            is_few = not listing and 32 * rows < min(SIEVE, len(ptr2))
+            sifted = nodes[starts[choice] : starts[run_end]] if is_few else nodes[:0]
+            _mark(sieve, sifted, True)
         end = first_not_before(when1, entry, int64(ptr1[sender + 1]), moment)
-        if len(sign1):
-            for step in range(entry, end):
+        for step in range(entry, end):
+            prefetch(ptr2, node1[step])
+            if len(sign1):
                 tally[node1[step]] += sign1[step]
         for step in range(entry, end):
             middle = node1[step]
@@ -135,23 +172,34 @@ def two_steps(
                 searched[n_searched] = first_not_before(hub_owner, int64(0), len(hub_owner), middle)
                 n_searched += 1
             else:
-                cursor[walked], stop[walked], due[walked] = ptr2[middle], ptr2[middle + 1], -1
+                cursor[walked], stop[walked] = ptr2[middle], ptr2[middle + 1]
+                behind[walked], queues[choice] = queues[choice], walked
+                prefetch(node2, cursor[walked])
+                prefetch(when2, stop[walked] - 1)
                 walked += 1
         entry = end
-        for slot in range(walked):
-            if due[slot] < moment:
-                begin = int64(cursor[slot])
-                end = first_not_before(when2, begin, int64(stop[slot]), moment)
+        while queues[choice] >= 0:
+            slot = queues[choice]
+            queues[choice], begin = behind[slot], int64(cursor[slot])
+            end = first_not_before(when2, begin, int64(stop[slot]), moment)
+            if len(sifted):
+                found = _sift(node2, sign2, begin, end, sieve, tally, touched, found)
+            else:
                 found = _walk(node2, sign2, begin, end, int64(1), tally, touched, found)
-                cursor[slot], due[slot] = end, when2[end] if end < stop[slot] else _NEVER
+            if end < stop[slot] and when2[end] < now[run_end - 1]:
+                due = first_not_before(now, int64(choice), run_end, when2[end] + 1)
+                cursor[slot], behind[slot], queues[due] = end, queues[due], slot
         _report(choice, listing, starts, nodes, counts, tally, touched, found)
         for slot in range(n_searched):
             begin, end = hub_start[searched[slot]], hub_start[searched[slot] + 1]
-            for row in range(starts[choice], starts[choice + 1]):
-                at = first_not_before(hub_node, begin, end, nodes[row])
-                while at < end and hub_node[at] == nodes[row] and when2[hub_entry[at]] < moment:
-                    counts[row] += sign2[hub_entry[at]] if len(sign2) else 1
-                    at += 1
+            for first_row in range(starts[choice], starts[choice + 1], len(places)):
+                some = nodes[first_row : min(first_row + len(places), starts[choice + 1])]
+                search_together(hub_node, begin, end, some, places)
+                for row in range(len(some)):
+                    at = places[row]
+                    while at < end and hub_node[at] == some[row] and when2[hub_entry[at]] < moment:
+                        counts[first_row + row] += sign2[hub_entry[at]] if len(sign2) else 1
+                        at += 1
     _clear(tally, touched, found)
 
 

@@ -53,10 +53,10 @@ class Shelf:
         return tuple(np.asarray(np.load(path, mmap_mode="c")) for path in sorted(home.glob("*.npy")))
 
 
-def scratch(name: str, size: int) -> np.ndarray:
-    """Lend this thread's array of int32 zeros. Kernels leave it as they found it, unless they only write."""
+def scratch(name: str, size: int, dtype: type = np.int32) -> np.ndarray:
+    """Lend this thread's array of zeros. Kernels leave it as they found it, unless they only write."""
     array = getattr(_SCRATCH, name, None)
     if array is None or len(array) < size:
-        array = np.zeros(size, np.int32)
+        array = np.zeros(size, dtype)
         setattr(_SCRATCH, name, array)
     return array

@@ -124,7 +124,11 @@ class Stream:
 
     def now(self, ticks: np.ndarray) -> np.ndarray:
         """Count the rows strictly before each tick."""
-        return np.searchsorted(self.ticks, ticks).astype(np.int32)
+        if len(self) < _STEP:  # numpy's search needs no compiling, but waits for every cache miss
+            return np.searchsorted(self.ticks, ticks).astype(np.int32)
+        counts = np.empty(len(ticks), np.int32)
+        kernels.count_less(self.ticks, np.ascontiguousarray(ticks), counts)
+        return counts
 
     def rows(self, side: str) -> Lists:
         """List the rows that go "out" of each node, come "in" to it, or belong to each "pair"."""

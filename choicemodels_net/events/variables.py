@@ -232,6 +232,7 @@ class Paths(PairVariable):
             counts,
             *self._scratch(),
             np.empty((4, longest), np.int32),
+            np.zeros(path_kernels.SIEVE, bool),
         )
 
     def _scratch(self) -> tuple[np.ndarray, np.ndarray]:

@@ -11,7 +11,7 @@ from ..events.stream import ranges
 from ..events.variables import Choices, Query
 from ..formula.expression import Expression
 from .designs import Stratified, Uniform
-from .locality_kernels import FOF, FRIEND, draw_by_locality
+from .locality_kernels import ALWAYS, FOF, FRIEND, LATE, draw_by_locality
 from .rows import Rows, restrict
 from .thinning import Request, strata_of
 
@@ -81,16 +81,13 @@ class LocalitySampler:
 
     def _hub_sets(self, choices: Choices) -> np.ndarray:
         """Mark, with a bit for each hub, those that are friends of each choice's sender."""
-        sets, events = np.zeros(len(choices), np.int64), self._history.events
-        now = events.now(choices.ticks) if len(self._hubs) else _NONE
-        for bit in range(len(self._hubs)):
-            partners, when = self._partners(1 << bit)
-            since = scratch("zeros", events.n_nodes)
-            since[partners] = when + 1
-            met = since[choices.senders]
-            since[partners] = 0
-            sets |= ((met > 0) & (met <= now)).astype(np.int64) << bit
-        return sets
+        n, hubs = len(choices), self._hubs
+        if not len(hubs):
+            return np.zeros(n, np.int64)
+        order = choices.by_sender()
+        query = Query(choices.take(order), np.arange(n + 1) * len(hubs), np.tile(hubs, n))
+        are_friends = self.namespace.locality_inputs()[0].at(query).reshape(n, len(hubs)) > 0
+        return (are_friends @ (1 << np.arange(len(hubs))))[np.argsort(order)]
 
     def _partners(self, hub_set: int) -> tuple[np.ndarray, ...]:
         """List the partners of some hubs, and when each first dealt with one, in that order."""
@@ -122,7 +119,7 @@ class LocalitySampler:
         sizes, starts = np.empty((n, 3), np.int64), np.zeros(n + 1, np.int64)
         nodes, strata, count = np.empty(room, np.int32), np.empty(room, np.int8), np.empty(room)
         sets = self._hub_sets(choices)
-        since, marks = scratch("since", n_nodes), scratch("zeros", n_nodes)[:n_nodes]
+        since, marks = scratch("since", n_nodes), scratch("marks", n_nodes, np.int8)[:n_nodes]
         bounds = np.flatnonzero(np.diff(sets, prepend=-1, append=-1))
         for begin, end in zip(bounds, bounds[1:], strict=False):
             base, when = self._partners(int(sets[begin]))
@@ -131,10 +128,11 @@ class LocalitySampler:
             work = marks, scratch("touched", n_nodes + 1), np.empty((4, max(longest, 3)), np.int32)
             outputs = sizes[begin:end], starts[begin : end + 1], nodes, strata, count
             try:
-                since[base] = when + 1
+                late = np.searchsorted(when, some[3].min())
+                marks[base[:late]], marks[base[late:]], since[base[late:]] = ALWAYS, LATE, when[late:]
                 draw_by_locality(ties, hubs, open_times, some, self._plan, seeds[begin:end], *work, *outputs)
             finally:
-                since[base] = 0
+                marks[base] = 0
         return Query(choices, starts, nodes[: starts[-1]]), strata[: starts[-1]], count[: starts[-1]], sizes
 
     def rows(self, choices: Choices, seeds: np.ndarray) -> list[tuple[Rows, np.ndarray]]:

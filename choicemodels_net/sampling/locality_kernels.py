@@ -4,20 +4,28 @@ import numpy as np
 from numba import int32, int64, uint32
 
 from ..base.jit import helper, kernel
+from ..base.prefetch import prefetch
 from ..base.random import below
 from ..events.index_kernels import first_not_before
 from .thinning import restart
 
 FRIEND, FOF, REST = 0, 1, 2
-_NEAR, _TIED, _TAKEN = 1, 2, 4  # bits of a node's mark
+# The bits of a node's mark. The last two are for a hub's partners, at all of the choices or only at some.
+_NEAR, _TIED, _TAKEN, ALWAYS, LATE = 1, 2, 4, 8, 16
 _NEVER = np.iinfo(np.int32).max
+_CACHED, _AHEAD = 500_000, 64  # nodes
+
+
+@helper
+def _is_reached(node: int, marks: np.ndarray, since: np.ndarray, base_now: int) -> bool:
+    return marks[node] & (_NEAR | ALWAYS) > 0 or (marks[node] & LATE > 0 and since[node] < base_now)
 
 
 @helper
 def _stratum(node: int, marks: np.ndarray, since: np.ndarray, base_now: int) -> int:
     if marks[node] & _TIED:
         return FRIEND
-    return FOF if marks[node] & _NEAR or (base_now and 0 < since[node] <= base_now) else REST
+    return FOF if _is_reached(node, marks, since, base_now) else REST
 
 
 @helper
@@ -31,9 +39,14 @@ def _reach(
     near: np.ndarray,
     found: int,
 ) -> int:
+    # In a large log each node is a cache miss, which only a prefetch can start before the branch below.
+    is_large = len(marks) > _CACHED
     for entry in range(np.uint64(begin), np.uint64(end)):
+        if is_large and not (int64(entry) - begin) % _AHEAD:
+            for later in partners[int64(entry) : min(int64(entry) + _AHEAD, end)]:
+                prefetch(marks, later)
         node = uint32(partners[entry])
-        if not marks[node] & _NEAR and not (base_now and 0 < since[node] <= base_now):
+        if not _is_reached(node, marks, since, base_now):
             marks[node] |= _NEAR
             near[found] = node
             found += 1
@@ -63,7 +76,7 @@ def draw_by_locality(
     of the chosen one's mode are drawn. With no `ties`, every node is of the rest.
 
     All senders here are friends of the same `hubs`. Their partners are not listed for each sender: `base`
-    has them in the order in which they came, and `since` has 1 more than each one's moment.
+    has them in the order in which they came, and `since` has the moments of the `LATE` ones.
     """
     ptr, partners, when = ties
     hub_nodes, base, base_when, since = hubs
@@ -82,9 +95,9 @@ def draw_by_locality(
                 not is_done and (moment < now[choice - 1] or grown - n_base > n_near + 1000)
             ):
                 for position in range(n_near):
-                    marks[near[position]] = 0
+                    marks[near[position]] &= ALWAYS | LATE
                 for position in range(n_friends):
-                    marks[partners[first_friend + position]] = 0
+                    marks[partners[first_friend + position]] &= ALWAYS | LATE
                 owner, n_friends, n_near, n_base = int64(sender), int64(0), int64(0), grown
                 first_friend, base_now = int64(ptr[max(sender, 0)]), int64(moment if len(base) else 0)
         if is_done:
@@ -98,6 +111,8 @@ def draw_by_locality(
                 friend = partners[entry]
                 marks[friend] |= _TIED
                 cursor[n_friends], stop[n_friends], due[n_friends] = ptr[friend], ptr[friend + 1], -1
+                prefetch(partners, ptr[friend])
+                prefetch(when, ptr[friend + 1] - 1)
                 for hub in hub_nodes:
                     if friend == hub:
                         cursor[n_friends] = first_not_before(

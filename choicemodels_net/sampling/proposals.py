@@ -10,6 +10,7 @@ import numpy as np
 from numba import int64
 
 from ..base.jit import kernel
+from ..base.prefetch import prefetch
 from ..events.index_kernels import first_not_before
 from ..events.stream import Stream
 from ..events.variables import Choices, Paths, Query, Tied
@@ -253,7 +254,10 @@ def _draw_paths(
                 run_end += 1
             moment = now[run_end - 1]
             line[0] = 0
-            for step in range(first_not_before(when1, begin, int64(ptr1[sender + 1]), moment) - begin):
+            steps = first_not_before(when1, begin, int64(ptr1[sender + 1]), moment) - begin
+            for step in range(steps):
+                prefetch(when2, ptr2[node1[begin + step] + 1] - 1)
+            for step in range(steps):
                 first, last = int64(ptr2[node1[begin + step]]), int64(ptr2[node1[begin + step] + 1])
                 line[step + 1] = line[step] + first_not_before(when2, first, last, moment) - first
         steps = first_not_before(when1, begin, int64(ptr1[sender + 1]), now[choice]) - begin

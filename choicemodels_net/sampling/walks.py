@@ -137,11 +137,21 @@ class ModeFinder:
                 offered[mode, doubtful] = self._offers(request, localities, choices.take(doubtful))
         return inside[:, :, 0], offered
 
+    @cached_property
+    def _by_locality(self) -> LocalitySampler:
+        """A sampler that is only asked for the sizes of the strata."""
+        where = next(
+            request.where
+            for request in self.requests
+            if request.where and offered_localities(self.namespace, request.where) is not None
+        )
+        return LocalitySampler(self.namespace, [Request(Uniform(2), [], where, [], None)])
+
     def _offers(self, request: Request, localities: np.ndarray | None, choices: Choices) -> np.ndarray:
         assert request.where is not None
         if localities is not None:
-            sampler = LocalitySampler(self.namespace, [Request(Uniform(2), [], request.where, [], None)])
-            return sampler.draw(choices, np.zeros(len(choices), np.uint64))[3][:, localities].sum(axis=1) > 0
+            sizes = self._by_locality.draw(choices, np.zeros(len(choices), np.uint64))[3]
+            return sizes[:, localities].sum(axis=1) > 0
         order, collapser = (
             np.argsort(choices.ticks, kind="stable"),
             Collapser(self.namespace, request.where.keys),
