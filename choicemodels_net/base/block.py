@@ -144,9 +144,15 @@ class Block:
         """Sum the log-likelihood, the score and the information over the choices."""
         p, log_p = self.probabilities(params)
         moments = self.moments(p, self.weights)
-        noise = None if self.drawn is None else self._sampling_noise(p, moments)
-        llf = float((self.weights * log_p).sum())
-        return Derivatives(llf, moments.total(self.weights), moments.information(params == 0), noise)
+        information, noise = moments.information(params == 0), None
+        if self.drawn is not None:
+            # A covariance about an estimated mean falls short by the variance of that mean.
+            noise, varies = self._sampling_noise(p, moments), np.diag(information) > 0
+            per_copy = self.weights.sum() / max(self.weights @ self.weights, 1e-300)
+            information += noise * np.outer(varies, varies) * per_copy
+        return Derivatives(
+            float((self.weights * log_p).sum()), moments.total(self.weights), information, noise
+        )
 
     def scores(self, p: np.ndarray) -> np.ndarray:
         """Compute each choice's score under row probabilities `p`."""

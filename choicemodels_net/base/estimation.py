@@ -50,6 +50,18 @@ def restrict(at: Derivatives, free: np.ndarray) -> Derivatives:
     )
 
 
+def expand(values: np.ndarray, free: np.ndarray) -> np.ndarray:
+    """Put zeros where parameters are not `free`."""
+    params = np.zeros(len(free))
+    params[free] = values
+    return params
+
+
+def of_free(evaluate: Evaluate, free: np.ndarray) -> Evaluate:
+    """Hold the parameters that are not `free` at zero."""
+    return lambda values: restrict(evaluate(expand(values, free)), free)
+
+
 def collinear_terms(information: np.ndarray) -> np.ndarray:
     """Mark the terms that take part in an exact linear relation within choices."""
     scale = unit_scale(information)

@@ -16,12 +16,24 @@ from statsmodels.base.model import LikelihoodModel
 
 from .covariance import cluster_correction, gather_groups, sum_by_group
 from .errors import listing
-from .estimation import Estimate, Evaluate, collinear_terms, find_maximum, pilot_start, remembering, restrict
+from .estimation import (
+    Estimate,
+    Evaluate,
+    anchored_step,
+    collinear_terms,
+    expand,
+    find_maximum,
+    of_free,
+    pilot_start,
+    remembering,
+    restrict,
+)
 from .newton import Derivatives, maximize
 from .shares import log_shares, share_information
 from .store import Batch, Store, single_threaded_blas
 
 COV_TYPES = ("nonrobust", "HC0", "cluster")
+REHEARSE_FROM = 64  # times the pilot's choices
 
 
 @dataclass(frozen=True)
@@ -37,9 +49,7 @@ class Problem:
 
     def expand(self, values: np.ndarray) -> np.ndarray:
         """Put zeros where terms are left out."""
-        params = np.zeros(len(self.free))
-        params[self.free] = values
-        return params
+        return expand(values, self.free)
 
 
 def split(batch: Batch, params: np.ndarray) -> list[np.ndarray]:
@@ -168,15 +178,13 @@ class ChoiceLikelihood(LikelihoodModel):
         sizes = np.max(list(first.map(_sizes)), axis=0)
         ratio = 1.0 if pilot is None else self.nobs / max(total(pilot.map(total_weight)), 1e-300)
 
-        @remembering
-        def small(params: np.ndarray) -> Derivatives:
-            at = self._derivatives(first, params)
-            return Derivatives(ratio * at.llf, ratio * at.score, ratio * at.information)
-
+        small = remembering(lambda params: self._derivatives(first, params).times(ratio))
         null = self._null_information(first, full if pilot is None else small)
         free = np.diag(null) > 0
         if pilot is not None and start is None:
             guess = pilot_start(small, zero, sizes) * free
+            if ratio > REHEARSE_FROM:
+                guess = self._rehearse(store, small, guess, free)
         else:
             guess = zero if start is None else start
         doubtful = (~free & ~self._optional).any() or collinear_terms(null[np.ix_(free, free)]).any()
@@ -188,12 +196,21 @@ class ChoiceLikelihood(LikelihoodModel):
             free, sizes = np.diag(null) > 0, np.max(list(store.map(_sizes)), axis=0)
         self._refuse_unidentified(null, free, store)
 
-        def of_free(evaluate: Evaluate) -> Evaluate:
-            return lambda values: restrict(evaluate(problem.expand(values)), free)
+        anchor = of_free(small, free) if pilot is not None and start is None else None
+        return Problem(store, of_free(full, free), anchor, free, sizes[free], guess[free])
 
-        anchor = of_free(small) if pilot is not None and start is None else None
-        problem: Problem = Problem(store, of_free(full), anchor, free, sizes[free], (guess * free)[free])
-        return problem
+    def _rehearse(self, store: Store, small: Evaluate, guess: np.ndarray, free: np.ndarray) -> np.ndarray:
+        """Improve a tiny pilot's `guess` by one pass over a larger share, so that one full pass is enough."""
+        if (source := store.source.rehearsal()) is None:
+            return guess
+        middle, ratio = store.passing_over(source), self.nobs / source.weight
+
+        try:
+            larger = of_free(lambda params: self._derivatives(middle, params).times(ratio), free)
+            optimum = anchored_step(larger, of_free(small, free), guess[free], self.nobs)[0]
+        finally:
+            middle.close()
+        return expand(optimum.params, free) if optimum.converged else guess
 
     def _null_information(self, store: Store, evaluate: Evaluate) -> np.ndarray:
         """Measure how the terms vary within choices."""

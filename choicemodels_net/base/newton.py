@@ -27,6 +27,10 @@ class Derivatives:
             np.sum(noises, axis=0) if noises else None,
         )
 
+    def times(self, ratio: float) -> "Derivatives":
+        """Scale those of a share of the data up to the whole."""
+        return Derivatives(ratio * self.llf, ratio * self.score, ratio * self.information)
+
 
 @dataclass(frozen=True)
 class Optimum:

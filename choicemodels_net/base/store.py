@@ -62,6 +62,12 @@ class Source(Protocol):
     def pilot(self) -> "Source | None":
         """Return a source of a small, even share of the choices, if that would save time."""
 
+    def rehearsal(self) -> "Source | None":
+        """Return a share that is too large to keep, and worth one pass."""
+
+    @property
+    def weight(self) -> float: ...
+
 
 class Budget:
     """The bytes that stores may still keep."""
@@ -91,6 +97,10 @@ class Store:
             return function(self._batch(number), *arguments)
 
         return map_blocks(visit, range(self.source.n_batches), self.n_jobs, "Likelihood")
+
+    def passing_over(self, source: Source) -> "Store":
+        """Make a store of the same kind for other batches, which keeps none."""
+        return Store(source, Budget(0), self.n_jobs)
 
     def close(self) -> None:
         """Let go of the batches."""

@@ -76,6 +76,9 @@ class ClusterStore(Store):
             if futures:
                 self.client.cancel(list(futures.values()))
 
+    def passing_over(self, source: Any) -> Store:
+        return ClusterStore(source, Budget(0), self.client)
+
     def _submit(self, shard: int, job: Any) -> Any:
         (numbers, partition), keeper = self._shards[shard], self._keepers.get(shard)
         task = partial(_visit, self._name, numbers, numbers[0] not in self._facts)

@@ -21,7 +21,7 @@ from ..sampling.walks import (
     union_of_keys,
 )
 from .mode import BoundMode
-from .source import Modes, RowSource, overlap_error
+from .source import PILOT_SHARE, Modes, RowSource, overlap_error
 from .tuning import tune
 
 if TYPE_CHECKING:
@@ -99,6 +99,9 @@ class LogSource(RowSource):
 
     def depends_on_terms(self, mode: BoundMode) -> bool:
         return not isinstance(mode.sampling, Exact) and not can_draw_directly(mode.request())
+
+    def rehearsal(self) -> Self:
+        return self._every(PILOT_SHARE)
 
     def subset(self, positions: np.ndarray) -> Self:
         source, walk = copy.copy(self), self._walks[0][0]

@@ -124,7 +124,17 @@ class RowSource:
         step = min(step, len(self.order) // 500)
         if self.n_rows < PILOT_FROM or step < 4:
             return None
+        return self._every(step)
+
+    def rehearsal(self) -> Self | None:
+        return None
+
+    def _every(self, step: int) -> Self:
         return self.subset(np.sort(self.order)[step // 2 :: step])
+
+    @property
+    def weight(self) -> float:
+        return float(self.data.weights[self.order].sum())
 
     def _block(self, mode: BoundMode, rows: Rows, positions: np.ndarray) -> Block:
         return mode.block(rows, positions, self.data.weights[positions])

@@ -1,6 +1,7 @@
 """Pilot fits that set up adaptive sampling: what to propose, how often, and how many draws are enough."""
 
 import dataclasses
+import itertools
 from typing import Any
 
 import numpy as np
@@ -18,7 +19,7 @@ from ..sampling.walks import ModeFinder
 from .mode import BoundMode
 
 PILOT_CHOICES, PILOT_DRAWS, FEW_PARTNERS = 3_000, 128, 64
-# The aim for the sampling error, and the most first-order bias left to the correction, in standard errors.
+# The aim for the sampling error, and the bias that the correction can remove at that error, in standard errors.
 NOISE, CORRECTED_BIAS = 0.11, 2.0
 FEWEST_DRAWS, MOST_DRAWS = 64, 4_000  # with fewer, a pilot misses the rare draws that weigh most
 _WEIGHTED_NODES = 4_000_000  # over all epochs
@@ -91,7 +92,7 @@ class _Pilot:
         }
         n_epochs = int(np.clip(_WEIGHTED_NODES // n_nodes, 1, min(100, len(self.choices))))
         in_time = np.argsort(self.choices.ticks, kind="stable")
-        ends = self.choices.take([part[-1] for part in np.array_split(in_time, n_epochs)])
+        ends = self.choices.take([in_time[0], *(part[-1] for part in np.array_split(in_time, n_epochs))])
 
         def utilities(epoch: int, first: int) -> np.ndarray:
             nodes = np.arange(first, min(first + 500_000, n_nodes), dtype=np.int32)
@@ -104,10 +105,12 @@ class _Pilot:
             return np.where(inside, utility, -1e300)
 
         weights = []
-        for epoch in range(n_epochs):
+        for epoch in range(n_epochs + 1):
             utility = np.concatenate([utilities(epoch, first) for first in range(0, n_nodes, 500_000)])
             weights.append(np.exp(utility - utility.max()))
-        return Weighted.of(ends.ticks, weights)
+            weights[-1] /= weights[-1].sum()
+        # Both ends of an epoch count, since some nodes fade during it and others rise.
+        return Weighted.of(ends.ticks[1:], [first + last for first, last in itertools.pairwise(weights)])
 
 
 def _wanted_rows(mode: BoundMode) -> int | None:
@@ -137,7 +140,11 @@ def _loss(block: Block, params: np.ndarray) -> np.ndarray:
 
 
 def _shortfall(block: Block, params: np.ndarray, growth: float) -> float:
-    """Tell by what factor the draws must grow, given that both noise variance and bias fall as 1 / draws."""
+    """Tell by what factor the draws must grow.
+
+    The noise's variance and the uncorrected bias fall as 1 / draws. What the correction leaves is about their
+    product, so the draws grow as the fourth root of the choices.
+    """
     at = block.derivatives(params)
     assert at.noise is not None
     cov = _inverse(at.information)
@@ -148,4 +155,5 @@ def _shortfall(block: Block, params: np.ndarray, growth: float) -> float:
     noise = np.diag(cov @ at.noise @ cov)[seen] / np.diag(cov)[seen]
     uncorrected = dataclasses.replace(block, drawn=None, draws=None).derivatives(params).score
     bias = np.abs(cov @ (at.score - uncorrected))[seen] * np.sqrt(growth / np.diag(cov)[seen])
-    return max(noise.max(initial=0) / NOISE**2, bias.max(initial=0) / CORRECTED_BIAS)
+    too_noisy = noise.max(initial=0) / NOISE**2
+    return max(too_noisy, np.sqrt(too_noisy * bias.max(initial=0) / CORRECTED_BIAS))
