@@ -107,7 +107,7 @@ def test_data_as_users_have_it(tmp_path, variant, kind):
 
 def test_start_is_in_the_zone_that_pandas_saved(tmp_path):
     events = random_events()
-    events["time"] = _hours(events).dt.tz_localize("Asia/Tokyo")
+    events["time"] = _hours(events).dt.as_unit("us").dt.tz_localize("Asia/Tokyo")
     log = cmn.EventLog.from_files(write(events, tmp_path), start="2020-01-20", index=tmp_path / "index")
     pd.testing.assert_frame_equal(log.events, cmn.EventLog(events).select(start="2020-01-20").events)
 
