@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 import statsmodels.api as sm
 from hypothesis import given
@@ -7,8 +8,8 @@ from network.ergm.enumeration import Exact, matrix
 from network.terms.slow import Setting, from_matrix, random_matrix, reference_cases, reference_network
 from scipy import special
 
-from choicemodels_net import ERGM, SeparationWarning
-from choicemodels_net.network.ergm import mple
+from choicemodels_net import ERGM, TERGM, Network, SeparationWarning
+from choicemodels_net.network.ergm import mple, scanner
 from choicemodels_net.network.ergm import table as tables
 
 
@@ -47,11 +48,60 @@ def test_collapsed_rows_equal_one_row_for_each_dyad(directed, density, fill, blo
     model = ERGM(" + ".join(terms), setting.network(y), covariates={"w": setting.w})
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(tables, "BLOCK_VALUES", block)
+        patch.setattr(scanner, "FEW_NODES", data.draw(st.sampled_from([0, 0, 22])))
         table = tables.Table(model._components[0].pieces, 1)
         for at in (table.likelihood(eta), table.store().likelihood(eta)):
             assert at.llf == pytest.approx(special.log_expit((2 * tied - 1) * (rows @ eta)).sum())
             np.testing.assert_allclose(at.score, (tied - chances) @ rows, atol=1e-7)
             np.testing.assert_allclose(at.information, (rows.T * chances * (1 - chances)) @ rows, atol=1e-7)
+
+
+def assert_sorting_into_classes_changes_nothing(model):
+    for component in model._components:
+        eta = np.random.default_rng(0).normal(size=len(component.design.names)) / 20
+        expected = tables.Table(component.pieces, 1).likelihood(eta)
+        for block in (3000, 2**21):
+            with pytest.MonkeyPatch.context() as patch:
+                patch.setattr(scanner, "FEW_NODES", 0)
+                patch.setattr(tables, "BLOCK_VALUES", block)
+                found = tables.Table(component.pieces, 1).likelihood(eta)
+            np.testing.assert_allclose(found.score, expected.score, atol=1e-7)
+            np.testing.assert_allclose(found.information, expected.information, atol=1e-7)
+
+
+def with_hubs(n, directed, seed, n_hubs):
+    y = random_matrix(n, 1 / n, directed, seed)
+    is_hub = np.arange(n) < n_hubs
+    return np.maximum(y, random_matrix(n, 0.6, directed, seed + 1) * (is_hub[:, None] | is_hub))
+
+
+@pytest.mark.parametrize("n_hubs", [1, 3])
+@pytest.mark.parametrize("kind", ["esp", "dsp"])
+@pytest.mark.parametrize("type", [None, "OTP", "ITP", "RTP", "OSP", "ISP"])
+def test_the_neighbours_of_hubs_collapse_exactly(type, kind, n_hubs, monkeypatch):
+    plans = scanner._Scanner._plans
+    monkeypatch.setattr(scanner, "SMALLEST_HUB", 20)
+    monkeypatch.setattr(scanner._Scanner, "_plans", lambda *given: plans(*given)[1:])
+    setting = Setting(90, bool(type), fill=0.01)
+    network = setting.network(with_hubs(90, bool(type), 0, n_hubs))
+    formula = f"edges + edgecov('w') + gw{kind}(0.9, TRUE, type='{type or 'OTP'}')"
+    assert_sorting_into_classes_changes_nothing(ERGM(formula, network, covariates={"w": setting.w}))
+
+
+def test_a_hub_adds_rows_in_proportion_to_its_degree():
+    n = 20_000
+    ends = np.random.default_rng(0).integers(n, size=(2, n))
+    ends[0, : n // 2] = 0
+    network = Network(pd.DataFrame(ends.T, columns=["source", "target"]), np.arange(n))
+    assert tables.Table(ERGM("edges + gwesp(0.2, TRUE)", network)._components[0].pieces, 1).work < 10 * n
+
+
+@pytest.mark.parametrize("directed", [False, True])
+def test_transitions_and_blocks_collapse_exactly(directed):
+    setting, terms = Setting(30, directed), "edges + nodematch('g') + gwesp(0.4, TRUE)"
+    waves = [setting.network(random_matrix(30, 0.1, directed, seed)) for seed in range(2)]
+    assert_sorting_into_classes_changes_nothing(TERGM(f"Form(~{terms}) + Persist(~{terms})", waves))
+    assert_sorting_into_classes_changes_nothing(ERGM(terms, waves[0], blocks=np.arange(30) % 2))
 
 
 def test_a_table_too_large_to_keep_is_streamed(monkeypatch):

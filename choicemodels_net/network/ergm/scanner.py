@@ -1,0 +1,204 @@
+"""The rows of a piece's dyads, without visiting each.
+
+Only dyads near a tie are visited. The others differ just by their nodes' attributes, degrees and ties to hubs, so
+one row stands for all that join two classes of nodes.
+"""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from ..terms.design import change_rows, combine_codes
+from ..terms.graph import SIZE
+from .pieces import Classes, Piece, tie_matrix
+
+# Up to this many nodes, visiting every dyad takes less time than sorting them into classes.
+FEW_NODES = 150
+SMALLEST_HUB = 500
+
+
+class Rows(NamedTuple):
+    """`values[r, s]` is what state s + 1 adds to the statistics, and `counts[r, s]` how many are in state s.
+
+    A dyad's states are untied and tied. A pair's are untied, tied one way, the other way, and both ways.
+    """
+
+    values: np.ndarray
+    counts: np.ndarray
+
+    @classmethod
+    def joined(cls, parts: Sequence["Rows"]) -> "Rows":
+        return cls(*map(np.concatenate, zip(*parts, strict=True)))
+
+
+def row_makers(piece: Piece, paired: bool, block_rows: int) -> tuple[list[Callable[[], Rows]], float]:
+    """Return functions that each make about `block_rows` of a piece's rows, and a bound on all those rows."""
+    if len(piece.nodes) <= FEW_NODES and piece.n_free <= block_rows:
+        return [partial(_every_dyad, piece, paired)], piece.n_free
+    scanner = _Scanner(piece, paired)
+    costs = np.cumsum(scanner.costs)
+    bounds = [0, *(np.flatnonzero(np.diff(costs // block_rows)) + 1).tolist(), len(costs)]
+    return [partial(scanner.rows, *run) for run in zip(bounds, bounds[1:], strict=False)], costs[-1]
+
+
+def _rows(
+    piece: Piece, paired: bool, source: np.ndarray, target: np.ndarray, number: np.ndarray | int, far: bool
+) -> Rows:
+    changes = partial(change_rows, piece.observed[0], piece.program, len(piece.design.names), far=far)
+    if paired:
+        forth, tied = changes(source, target, returned=0)
+        back, returned = changes(target, source, returned=0)
+        values = np.stack([forth, back, forth + changes(target, source, returned=1)[0]], axis=1)
+        state = tied + 2 * returned
+    else:
+        forth, tied = changes(source, target)
+        values, state = forth[:, None], tied.astype(np.int64)
+    counts = np.zeros((len(values), values.shape[1] + 1))
+    counts[np.arange(len(values)), state] = piece.sign * number
+    return Rows(values, counts)
+
+
+def _every_dyad(piece: Piece, paired: bool) -> Rows:
+    if piece.allowed is not None:
+        return _rows(piece, paired, piece.allowed[:, 0], piece.allowed[:, 1], 1, False)
+    free = piece.groups[:, None] == piece.groups
+    free[piece.fixed[:, 0], piece.fixed[:, 1]] = False
+    np.fill_diagonal(free, False)
+    source, target = np.nonzero(free if piece.design.directed and not paired else np.triu(free))
+    return _rows(piece, paired, source, target, 1, False)
+
+
+def _ties_to_hubs(piece: Piece, is_hub: np.ndarray) -> np.ndarray:
+    """Number the nodes alike if their ties to the hubs are, and their neighbours' too. A hub stands alone."""
+    n, (source, target), rng = len(is_hub), piece.all_ties.T, np.random.default_rng(0)
+    # 1 for a tie out, 2 for one in, and 3 for both.
+    states = sparse.csr_array((np.ones(len(source), np.int64), (source, target)), shape=(n, n))
+    states = sparse.coo_array(states + (1 + piece.design.directed) * states.T)
+
+    def fingerprints(codes: np.ndarray) -> np.ndarray:
+        """Sum a random word for each neighbour's state and code, unless the code is 0."""
+        words = rng.integers(2**64, size=(codes.max() + 1, 4), dtype=np.uint64)
+        words[0], sums = 0, np.zeros(n, np.uint64)
+        np.add.at(sums, states.row, words[codes[states.col], states.data])
+        return sums
+
+    names = np.cumsum(is_hub) * is_hub
+    own = np.unique(np.append(np.uint64(0), fingerprints(names)), return_inverse=True)[1][1:]
+    around = fingerprints(own)
+    if piece.design.reach < 3:  # a hub then bears only on dyads of its own neighbours
+        around[own == 0] = 0
+    return combine_codes(combine_codes(names, own), around)
+
+
+class _Scanner:
+    """Makes the rows of one piece, for a run of its nodes at a time.
+
+    Attributes
+    ----------
+    costs : ndarray
+        A bound on the rows that each node adds, in the order of the classes.
+    """
+
+    def __init__(self, piece: Piece, paired: bool) -> None:
+        design, n = piece.design, len(piece.nodes)
+        self.piece, self.paired, self.ordered = piece, paired, design.directed and not paired
+        self.visits_all = design.reach == np.inf
+        self.steps = 1 if self.visits_all else max(int(design.reach), 1)
+        codes = combine_codes(piece.groups, np.arange(n) if self.visits_all else design.classes[piece.nodes])
+        for degrees in (
+            piece.observed[0].rows[:, SIZE].reshape(design.sides, n) if design.uses_degrees else ()
+        ):
+            codes = combine_codes(codes, degrees)
+        if piece.allowed is None:
+            self.links = tie_matrix(piece.all_ties, n, False) + sparse.eye_array(n, dtype=bool, format="csr")
+        else:
+            self.links, self.steps = tie_matrix(piece.allowed, n, design.directed), 1
+        marked = design.marked(piece.nodes) if piece.allowed is None else None
+        self.marked = marked + marked.T if marked is not None and marked.nnz else None
+        self.fixed = tie_matrix(piece.fixed, n, design.directed) if len(piece.fixed) else None
+        self.onward, self.classes = min(self._plans(codes), key=lambda plan: self._costs(*plan).sum())
+        self.costs = self._costs(self.onward, self.classes)
+        self.rank = np.empty(n, np.int64)
+        self.rank[self.classes.members] = np.arange(n)
+
+    def _plans(self, codes: np.ndarray) -> list[tuple[sparse.csr_array, Classes]]:
+        """List ways to go on from a neighbour, each with its classes: through all nodes, or not through hubs.
+
+        All neighbours of a hub are near each other. With their ties to it in their classes, they need not be.
+        """
+        groups, degrees = self.piece.groups, np.diff(self.links.indptr) - 1
+        plans = [(self.links, Classes.of(codes, groups))]
+        least, n_hubs = degrees.max() if self.steps > 1 else 0, 0
+        while least >= SMALLEST_HUB and n_hubs < 64:
+            least = max(least // 4, SMALLEST_HUB - 1)
+            if (is_hub := degrees > least).sum() > n_hubs:
+                n_hubs = is_hub.sum()
+                # A path ends at a hub.
+                onward = sparse.diags_array(~is_hub, dtype=bool) @ self.links
+                onward = sparse.csr_array(onward + sparse.eye_array(len(codes), dtype=bool))
+                finer = combine_codes(codes, _ties_to_hubs(self.piece, is_hub))
+                plans.append((onward, Classes.of(finer, groups)))
+        return plans
+
+    def _costs(self, onward: sparse.csr_array, classes: Classes) -> np.ndarray:
+        walks = np.ones(len(classes.codes))
+        for links in [onward] * (self.steps - 1) + [self.links]:
+            walks = np.minimum(links @ walks, len(walks))
+        costs = (walks + (0 if self.marked is None else np.diff(self.marked.indptr)))[classes.members]
+        if self.piece.allowed is None:
+            costs[classes.starts[:-1]] += classes.last - classes.first
+        return costs
+
+    def rows(self, low: int, high: int) -> Rows:
+        """Make the rows of the dyads that start at the nodes of these ranks."""
+        nodes, groups = self.classes.members[low:high], self.piece.groups
+        near = self.links[nodes]
+        for _ in range(self.steps - 1):
+            near = near @ self.onward
+        near = near if self.marked is None else near + self.marked[nodes]
+        source, target = np.repeat(nodes, np.diff(near.indptr)), near.indices.astype(np.int64)
+        if self.marked is not None:
+            inside = groups[source] == groups[target]
+            source, target = source[inside], target[inside]
+        kept = source != target if self.ordered else self.rank[source] < self.rank[target]
+        parts = [] if self.piece.allowed is not None else [self._far_rows(low, high, source, target, kept)]
+        source, target = source[kept], target[kept]
+        if self.fixed is not None and len(source):
+            free = ~np.asarray(self.fixed[source, target]).ravel()
+            source, target = source[free], target[free]
+        return Rows.joined([*parts, _rows(self.piece, self.paired, source, target, 1, False)])
+
+    def _far_rows(self, low: int, high: int, source: np.ndarray, target: np.ndarray, own: np.ndarray) -> Rows:
+        """Make a row for each pair of classes. Of the near dyads given, those marked `own` have rows already."""
+        classes = self.classes
+        starts, codes = classes.starts, classes.codes
+        rows = np.arange(codes[classes.members[low]], codes[classes.members[high - 1]] + 1)
+        a, b, offsets = classes.pairs(rows, classes.first[rows] if self.ordered else rows)
+        begin, end = np.maximum(starts[a], low), np.minimum(starts[a + 1], high)
+        others = starts[b + 1] - starts[b]
+        within = others - 1 if self.ordered else starts[b + 1] - (begin + end + 1) / 2
+        counts = (end - begin) * np.where(a == b, within, others).astype(float)
+        pair = offsets[codes[source] - rows[0]] + codes[target]
+        counts -= np.bincount(pair[own], minlength=len(a))
+        first, second, has_hubs = begin, starts[b], self.onward is not self.links
+        if has_hubs:  # the row must be that of a real dyad which is not near
+            listed = own | (codes[source] == codes[target])
+            pair, i, j = pair[listed], self.rank[source[listed]], self.rank[target[listed]]
+            cells = _first_unlisted(pair, (i - first[pair]) * others[pair] + j - second[pair], len(a))
+            first, second = first + cells // others, second + cells % others
+        kept = counts > 0
+        ends = classes.members[first[kept]], classes.members[second[kept]]
+        return _rows(self.piece, self.paired, *ends, counts[kept], not (self.visits_all or has_hubs))
+
+
+def _first_unlisted(lists: np.ndarray, values: np.ndarray, n_lists: int) -> np.ndarray:
+    """Find the least whole number that each list lacks."""
+    room = np.bincount(lists, minlength=n_lists) + 1
+    starts, small = np.cumsum(room) - room, values < room[lists]
+    lacking = np.ones(room.sum(), bool)
+    lacking[starts[lists[small]] + values[small]] = False
+    places = np.flatnonzero(lacking)
+    return places[np.searchsorted(places, starts)] - starts
