@@ -1,8 +1,8 @@
 """The maximum pseudo-likelihood estimate, with errors that allow for the dependence between dyads."""
 
 from collections import deque
-from collections.abc import Callable, Generator
-from contextlib import closing
+from collections.abc import Callable, Generator, Iterator
+from contextlib import closing, contextmanager
 from dataclasses import replace
 from functools import partial, reduce
 from operator import add
@@ -15,6 +15,7 @@ from .component import Component, DegeneracyError, Fit, degenerate
 from .diagnostics import effective_size
 from .exact import fit_table
 from .sampler import CHAINS
+from .sandwich import observed_sandwich
 from .simulation import draw_states
 from .table import Table
 
@@ -26,6 +27,8 @@ _FEWEST_DRAWS, _MOST_DRAWS, _AFFORDABLE_ROWS = 32, 400, 1e8
 # all the rest, a fixed interval serves, and the first networks are dropped for as long as they drift.
 _MANY_TIES, _SWEEPS = 20_000, (6.0, 3.0)
 _MOST_ROUNDS = 8
+# From this many ties on, the observed network may give the errors. One chain then only looks for degeneracy.
+_ENOUGH_TIES, _CHECK_STEPS, _MOST_CHECK_SWEEPS = 2000, 5e6, 200.0
 
 Likelihood = Callable[[np.ndarray], Derivatives]
 
@@ -52,6 +55,14 @@ def fit_pseudo(
         )
     n = n_draws or int(np.clip(_AFFORDABLE_ROWS / table.work, _FEWEST_DRAWS, _MOST_DRAWS))
     parameters, eta = component.parameters, component.parameters.eta(fit.theta)
+    if cov_type == "godambe" and n_draws is None and component.n_ties >= _ENOUGH_TIES:
+        cov, uncertainty = observed_sandwich(component, fit, seed)
+        if uncertainty <= (2 * n) ** -0.5:  # no worse than simulations
+            sweeps = np.clip(_CHECK_STEPS / component.n_ties, _SWEEPS[0], _MOST_CHECK_SWEEPS)
+            with _at_the_estimate():
+                list(draw_states(component.pieces, eta[None], fit.density, 1, seed, n_jobs, 0, (sweeps,) * 2))
+            note = _note("the pairs of ties that depend on each other", uncertainty)
+            return replace(fit, cov=cov, cov_type=cov_type, notes=[note])
     if resample:
         source, likelihoods = "resamples of the transitions", _resampled(component, n, seed, n_jobs)
     else:
@@ -88,10 +99,24 @@ def fit_pseudo(
     worth = len(estimates)
     if component.n_ties > _MANY_TIES and not resample:
         worth = effective_size(squares.reshape(-1, CHAINS, len(fit.theta)).swapaxes(0, 1)).min()
-    note = f"The errors come from {n} {source}, and are themselves uncertain by {(2 * worth) ** -0.5:.0%}."
+    note = _note(f"{n} {source}", (2 * worth) ** -0.5)
     if len(estimates) < n:
         note += f" {n - len(estimates)} had no finite estimate and were left out."
     return replace(fit, cov=np.atleast_2d(np.cov(np.transpose(estimates))), cov_type=cov_type, notes=[note])
+
+
+def _note(source: str, uncertainty: float) -> str:
+    return f"The errors come from {source}, and are themselves uncertain by {max(uncertainty, 0.01):.0%}."
+
+
+@contextmanager
+def _at_the_estimate() -> Iterator[None]:
+    try:
+        yield
+    except DegeneracyError as error:
+        raise DegeneracyError(
+            f"{error} This was at the pseudo-likelihood's estimate; method='mle' may still find a stable one."
+        ) from None
 
 
 def _drifts(estimates: np.ndarray) -> bool:
@@ -107,17 +132,12 @@ def _simulated(
 ) -> Generator[Likelihood, None, None]:
     etas = component.parameters.eta(fit.theta)[None]
     sweeps = _SWEEPS if component.n_ties > _MANY_TIES else None
-    try:
+    with _at_the_estimate():
         for state in draw_states(component.pieces, etas, fit.density, n, seed, n_jobs, sweeps=sweeps):
             table = Table(
                 [piece.with_ties(ties) for piece, ties in zip(component.pieces, state, strict=True)], n_jobs
             )
             yield (table.store() if reused else table).likelihood
-    except DegeneracyError as error:
-        raise DegeneracyError(
-            f"{error} This was at the pseudo-likelihood's estimate, whose errors need simulations; method='mle' may "
-            "still find a stable one."
-        ) from None
 
 
 def _resampled(
