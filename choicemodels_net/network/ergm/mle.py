@@ -24,13 +24,17 @@ _MOST_FAILURES = 14
 _MOST_REFITS = 30
 _MOST_REFUSALS = 5
 _CLOSE = 0.25  # the squared distance, in standard errors, that importance sampling bridges at little loss
+_FAR, _COSTLY = (
+    4.0,
+    50.0,
+)  # such a distance for each parameter, and the sweeps per draw that make it worth a look
+_FEWEST_LIKE_DATA = (
+    0.03  # the share of draws within 0.3 standard deviations, which is 0.24 if they are normal
+)
 _WORST_WEIGHTS = 2.5  # the mean square of the importance weights
 _LONGEST_DECAY_STEP = 0.5
 _TRACE_LENGTH = 1000
-_SLOW = (
-    "The chains mix slowly, as they do close to degeneracy. If plot_trace() shows them jumping between states "
-    "on either side of the data, the model fits badly even at its best."
-)
+_SLOW = "The chains mix slowly, as they do close to degeneracy. Look at plot_trace() and gof()."
 
 
 @dataclass
@@ -82,16 +86,30 @@ class Search:
 
         return series
 
+    def _distance(self, theta: np.ndarray, run: Run) -> float:
+        """Give the squared distance to the maximum in standard errors, for each parameter."""
+        at = self.penalty.added_to(self._quadratic(theta, run.statistics), theta)
+        return at.score @ free_inverse(at.information, self.free) @ at.score / max(self.size, 1)
+
     def _sample(self, theta: np.ndarray, run: Run, goal: float) -> Point | None:
+        def is_far() -> bool:  # slow chains need not go on once they have shown that
+            return run.tau > _COSTLY and run.ess > self._pilot / 4 and self._distance(theta, run) > _FAR
+
         try:
-            if run.extend(goal, self._watch(theta)):
-                return Point(theta, run, self._quadratic(theta, run.statistics))
-            self._fail(
-                "its simulated networks stay in one of several very different states",
-                1 + run.tau / SLOWEST / 4,
-            )
+            mixes = run.extend(goal, self._watch(theta), is_far)
         except Runaway:
             self._fail("its simulated networks fill up with ties")
+            return None
+        if run.tau > SLOWEST / 5 and self._distance(theta, run) < _CLOSE:
+            scores = np.abs(run.statistics @ self.parameters.jacobian(theta)[:, self.free])
+            like_data = scores <= 0.3 * np.sqrt((scores**2).mean(axis=0)) + 1e-9
+            if like_data.mean(axis=0).min(initial=1) < _FEWEST_LIKE_DATA:
+                raise degenerate("at its best, it jumps between networks on either side of the observed one")
+        if mixes:
+            return Point(theta, run, self._quadratic(theta, run.statistics))
+        self._fail(
+            "its simulated networks stay in one of several very different states", 1 + run.tau / SLOWEST / 4
+        )
         return None
 
     def _fail(self, symptom: str, weight: float = 1) -> None:

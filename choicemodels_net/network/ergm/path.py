@@ -40,8 +40,10 @@ def log_likelihood(
 
     with Sampler(component.pieces, fit.density, seed, n_jobs) as sampler:
         runs: list[Run] = []
+        # Chains are slowest near the estimate, where a short pilot would miss what the fit's long run has seen.
+        tau = max(fit.steps_per_draw / sampler.sweep, 1.0)
         for place in places:
-            runs.append(Run(sampler, start + place * line, runs[-1] if runs else None))
+            runs.append(Run(sampler, start + place * line, runs[-1] if runs else None, tau=tau))
             _extend(runs[-1], _PILOT, watch)
         spreads = weights * [slope(run.statistics).std() for run in runs]
         costs = np.array([run.tau * sampler.sweep for run in runs])

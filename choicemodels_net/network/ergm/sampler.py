@@ -90,17 +90,22 @@ class Run:
     draws : ndarray
         (chains, draws, statistics + 1) after burn-in: the statistics less the observed ones, then the ties.
     tau : float
-        The sweeps between independent draws.
+        The sweeps between independent draws, at first as guessed or as `after` found.
     """
 
     def __init__(
-        self, sampler: Sampler, eta: np.ndarray, after: "Run | None" = None, chains: int = CHAINS
+        self,
+        sampler: Sampler,
+        eta: np.ndarray,
+        after: "Run | None" = None,
+        chains: int = CHAINS,
+        tau: float = 6.0,
     ) -> None:
         self.sampler, self.eta, self.targets = sampler, eta, sampler.targets(eta)
         starts = [sampler.observed] * chains if after is None else after.chains
         self.chains: list[list[Chain]] = [[chain.clone() for chain in start] for start in starts]
         self._rngs = [[sampler.stream() for _ in start] for start in starts]
-        self.tau: float = 6.0 if after is None else after.tau
+        self.tau: float = tau if after is None else after.tau
         self._spacing = self.tau / _DRAWS_PER_TAU
         self._record = self.draws = np.zeros((len(starts), 0, len(eta) + 1))
         self.ess = 0.0
@@ -139,11 +144,13 @@ class Run:
                 sampler.bar.update(steps)
         return out.sum(axis=1)
 
-    def extend(self, goal: float, watch: Watch | None = None) -> bool:
+    def extend(
+        self, goal: float, watch: Watch | None = None, enough: Callable[[], bool] = lambda: False
+    ) -> bool:
         """Sample until the draws are worth `goal` independent ones. False means that they mix too slowly for that.
 
         `watch` turns the statistics into the series whose means are wanted, and others that must merely have
-        mixed, as the number of ties must. By default, all statistics are wanted.
+        mixed, as the number of ties must. By default, all statistics are wanted. `enough` may end the run early.
         """
         while self.ess < goal:
             have, per_tau = self._record.shape[1], self.tau / self._spacing
@@ -156,6 +163,8 @@ class Run:
             self._assess(watch or (lambda statistics: (statistics, statistics[..., :0])))
             if self.tau > max(SLOWEST, 1e5 / self.sampler.sweep):
                 return False
+            if enough():
+                break
         return True
 
     def _assess(self, watch: Watch) -> None:
