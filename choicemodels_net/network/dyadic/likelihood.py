@@ -10,7 +10,7 @@ import pandas as pd
 
 from ...base.threads import map_blocks
 from ..network import Network
-from . import kernels
+from . import dense, kernels
 from .covariates import PairCovariates
 
 WORK_PER_BLOCK = 2**22
@@ -91,7 +91,7 @@ class PairLikelihood:
     @cached_property
     def cross(self) -> np.ndarray:
         """The information between two different nodes, which `moments` fills and `Precision` overwrites."""
-        return np.zeros((self._width, self._width))
+        return dense.zeros(self._width)
 
     def over_blocks(self, function: Callable[..., Any], *arguments: Any) -> Iterator[Any]:
         """Call a kernel on each block of classes."""

@@ -6,15 +6,13 @@ are never factorised: smooth covariates leave M a few large eigenvalues, and a s
 """
 
 import numpy as np
-from scipy.linalg import blas, cho_factor, cho_solve, lapack
+from scipy.linalg import blas, cho_solve
 
-from ...base.threads import map_blocks
-from . import kernels
+from . import dense, kernels
 from .likelihood import Moments, PairLikelihood
 
 LARGEST_DENSE = 800
 FIRST_RANK = 24
-ROWS_PER_BLOCK = 256
 # The series is used if what it approximates has a squared norm below this. Its error is of third order,
 # at most about 0.001 in the log-determinant.
 MOST_LEFT_OVER = 0.02
@@ -68,7 +66,7 @@ class Precision:
         self.exact = not self._expand(basis, squares)
         if self.exact:
             self._matrix[np.diag_indices(n * sides)] += 1 + RELATIVE_RIDGE * max(1, np.sqrt(abs(squares)))
-            cho_factor(self._matrix, lower=True, overwrite_a=True, check_finite=False)
+            dense.factorize(likelihood.cross, likelihood.n_jobs)
             self.logdet = 2 * np.log(np.diag(self._matrix)).sum()
         self.logdet += 2 * likelihood.sizes @ np.log(np.diagonal(lower, axis1=1, axis2=2)).sum(axis=1)
 
@@ -83,19 +81,7 @@ class Precision:
         return sum(self._likelihood.over_blocks(kernels.transform, self._likelihood.cross, factors))
 
     def _times(self, vectors: np.ndarray) -> np.ndarray:
-        upper = self._likelihood.cross
-
-        def band(start: int) -> np.ndarray:
-            stop = start + ROWS_PER_BLOCK
-            corner, side = np.triu(upper[start:stop, start:stop]), upper[start:stop, stop:]
-            own = (corner + np.triu(corner, 1).T) @ vectors[start:stop] + side @ vectors[stop:]
-            return np.vstack([own, (vectors[start:stop].T @ side).T])
-
-        product, starts = np.zeros(vectors.shape), range(0, len(upper), ROWS_PER_BLOCK)
-        n_jobs = self._likelihood.n_jobs if len(upper) > 2 * LARGEST_DENSE else 1
-        for start, part in zip(starts, map_blocks(band, starts, n_jobs), strict=True):
-            product[start:] += part
-        return product
+        return dense.times(self._likelihood.cross, vectors, self._likelihood.n_jobs)
 
     def _expand(self, basis: Basis, squares: float) -> bool:
         """Iterate the basis until the series is accurate. Return whether it became so."""
@@ -143,11 +129,11 @@ class Precision:
         The covariance of two different nodes' effects is left in ``likelihood.cross``.
         """
         if self.exact:
-            lapack.dpotri(self._matrix, lower=1, overwrite_c=1)
+            dense.invert(self._likelihood.cross, self._likelihood.n_jobs)
             self._matrix[np.diag_indices(len(self._matrix))] -= 1
         else:  # inverse(I + M) - I = -M + M inverse(I + M) M
             factor = self._images * np.sqrt(self._inverse_values)
-            blas.dsyrk(1.0, factor, beta=-1.0, c=self._matrix, lower=1, overwrite_c=1)
+            dense.subtract_from_square(self._likelihood.cross, factor, self._likelihood.n_jobs)
         whitened = self._identity + self._diagonal_blocks() / self._weights**2
         self._transform((self._root @ self._unit / self._weights).transpose(0, 2, 1))
         return self._unit @ whitened @ self._unit.transpose(0, 2, 1)

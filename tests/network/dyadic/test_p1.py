@@ -73,7 +73,7 @@ def test_the_series_for_large_networks_equals_the_factorisation(monkeypatch, dir
     exact = cmn.P1(FORMULA, network).fit()
     monkeypatch.setattr(precision, "LARGEST_DENSE", 100)
     monkeypatch.setattr(precision, "MOST_LEFT_OVER", 0.1)  # so that it serves a network this small
-    monkeypatch.setattr(precision, "cho_factor", None)
+    monkeypatch.setattr(precision.dense, "factorize", None)
     monkeypatch.setattr(likelihood, "WORK_PER_BLOCK", 2**16)
     series = cmn.P1(FORMULA, network).fit()
     np.testing.assert_allclose(series.params, exact.params, atol=1e-5)
