@@ -8,6 +8,7 @@ import pandas as pd
 from scipy.special import xlogy
 
 from ..base.columns import require_columns
+from ..base.errors import check_count
 from ..base.gof import GoodnessOfFit
 from ..base.random import Seed, resolve_seed
 from ..base.results import Results
@@ -44,8 +45,7 @@ class NetworkResults(Results):
         return pd.Series(values, dtype=float)
 
     def _draw(self, n: int, seed: Seed, n_jobs: int | None) -> Iterator[Network]:
-        if not isinstance(n, int | np.integer) or n < 1:
-            raise ValueError(f"n, the number of networks, must be a positive integer, not {n!r}.")
+        check_count(n, "n", 1)
         with progress("Simulating", n, "network") as bar:
             for network in self._simulations(int(n), resolve_seed(seed), n_jobs):
                 yield network

@@ -52,7 +52,7 @@ class P0(Savable):
 class P0Results(DyadicResults):
     """A fitted `P0`."""
 
-    title = "p0 model"
+    title = "P0 Results"
 
     def _compute_llf(self) -> float:
         return self.llnull

@@ -100,7 +100,7 @@ class P1Results(DyadicResults):
     and ``receiver2``. `node_effects` has them by id.
     """
 
-    title = "p1 model"
+    title = "P1 Results"
 
     def __init__(
         self,

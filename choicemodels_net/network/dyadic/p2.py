@@ -198,7 +198,7 @@ class P2(DyadicModel):
 class P2Results(DyadicResults):
     """A fitted `P2`. `params` holds the fixed effects, and `llf` is Laplace's approximation."""
 
-    title = "p2 model"
+    title = "P2 Results"
 
     def __init__(
         self,

@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 import numpy as np
 import pandas as pd
 
-from ...base.errors import SeparationWarning, listing, unknown_name, warn
+from ...base.errors import SeparationWarning, check_count, listing, unknown_name, warn
 from ...base.random import Seed, resolve_seed
 from ...base.saving import Savable
 from ...base.store import single_threaded_blas
@@ -31,11 +31,6 @@ _OPTIONS = {
     "bayes": ("draws", "chains", "prior_mean", "prior_sd", "variance_prior"),
 }
 _MOST_TIES = 10**8
-
-
-def require_count(value: Any, name: str, least: int) -> None:
-    if not isinstance(value, int | np.integer) or value < least:
-        raise ValueError(f"{name} must be a whole number of at least {least}, not {value!r}.")
 
 
 def by_name(values: Any, names: Sequence[str], what: str, default: Any = None) -> np.ndarray:
@@ -223,8 +218,8 @@ class Model(Savable):
             raise unknown_name("cov_type", options["cov_type"], COV_TYPES)
         if not 0.001 <= options.get("mc_error", 1) <= 1:
             raise ValueError("mc_error is a share of the standard errors, from 0.001 to 1.")
-        require_count(options.get("draws", 10), "draws", 10)
-        require_count(options.get("chains", 1), "chains", 1)
+        check_count(options.get("draws", 10), "draws", 10)
+        check_count(options.get("chains", 1), "chains", 1)
         if len(self._names) > MOST_PARAMETERS:
             raise ValueError(
                 f"The model has {len(self._names):,} parameters, and the limit is {MOST_PARAMETERS:,}. Merge levels, "
@@ -296,7 +291,7 @@ class Model(Savable):
         list
             Networks, or for a `TERGM` lists with a network for each transition.
         """
-        require_count(n, "n", 1)
+        check_count(n, "n", 1)
         if sweeps is not None and not 0 < sweeps < np.inf:
             raise ValueError("sweeps must be a positive number.")
         thetas, densities = [], []

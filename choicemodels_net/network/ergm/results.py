@@ -51,7 +51,7 @@ class ERGMResults(NetworkResults):
         The method that was asked for.
     """
 
-    title = "Exponential random graph model"
+    title = "ERGM Results"
     _spare_ties = 0
 
     def __init__(
@@ -279,7 +279,7 @@ class PosteriorResults(ERGMResults):
     `gof` draw each network at another draw of the parameters.
     """
 
-    title = "Bayesian exponential random graph model"
+    title = "Bayesian ERGM Results"
     _spare_ties = SPARE_TIES_PER_NODE  # the tails of a posterior may well give dense networks
 
     @cached_property

@@ -8,11 +8,11 @@ import pandas as pd
 from scipy import sparse
 
 from ...base.columns import encode_ids
-from ...base.errors import unknown_name
+from ...base.errors import check_count, unknown_name
 from ...base.random import Seed, resolve_seed
 from ..network import Network, as_network
 from ..terms import Call, Context, Design, build_terms, parse, read_covariates
-from .model import Model, require_count
+from .model import Model
 from .mple import FEWEST_TRANSITIONS
 from .pieces import Piece, tie_matrix, ties_of
 from .results import ERGMResults, PosteriorResults
@@ -28,11 +28,11 @@ class TERGMResults(ERGMResults):
     observed one before it, so each simulation is a list of networks.
     """
 
-    title = "Temporal exponential random graph model"
+    title = "TERGM Results"
 
     def forecast(self, n: int = 1, seed: Seed = None, n_jobs: int | None = None) -> list[Network]:
         """Draw the wave after the last, `n` times, on the last wave's nodes and attributes."""
-        require_count(n, "n", 1)
+        check_count(n, "n", 1)
         model = self.model
         pieces = [[piece] for piece in model._transition(len(model.network), model.network[-1])]
         return [waves[0] for waves in self._simulate_pieces(pieces, n, resolve_seed(seed), n_jobs)]
@@ -57,7 +57,7 @@ class TERGMResults(ERGMResults):
 class TERGMPosteriorResults(PosteriorResults, TERGMResults):
     """The posterior of a temporal model."""
 
-    title = "Bayesian temporal exponential random graph model"
+    title = "Bayesian TERGM Results"
 
 
 class TERGM(Model):

@@ -155,7 +155,7 @@ class BlockModelResults(LatentResults):
         The highest ICL that the search reached with each number of blocks that it refined.
     """
 
-    title = "Stochastic block model"
+    title = "Block Model Results"
 
     def __init__(
         self,

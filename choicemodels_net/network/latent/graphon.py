@@ -139,7 +139,7 @@ class GraphonResults(LatentResults):
         Posterior draws of `params`.
     """
 
-    title = "Graphon"
+    title = "Graphon Results"
 
     def __init__(
         self,

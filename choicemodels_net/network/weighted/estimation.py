@@ -220,8 +220,11 @@ def covariance_of(simulator: Simulator, theta: np.ndarray, beta: np.ndarray, sam
     return covariance
 
 
-def log_normaliser(simulator: Simulator, theta: np.ndarray, beta: np.ndarray) -> float:
-    """Integrate the statistics' mean along the line from 0, where the constant is 1, to theta."""
+def log_normaliser(simulator: Simulator, theta: np.ndarray, beta: np.ndarray) -> tuple[float, float]:
+    """Integrate the statistics' mean along the line from 0, where the constant is 1, to theta, with its error."""
     points, weights = np.polynomial.legendre.leggauss(12)
-    means = [simulator.sample(theta * (point + 1) / 2, beta, FINAL_SIZE // 6).mean for point in points]
-    return float(weights @ means @ theta / 2)
+    samples = (simulator.sample(theta * (point + 1) / 2, beta, FINAL_SIZE // 6) for point in points)
+    means, variances = np.transpose(
+        [(at.mean @ theta, theta @ at.covariance @ theta / at.size) for at in samples]
+    )
+    return float(weights @ means / 2), float(np.sqrt(weights**2 @ variances) / 2)

@@ -1,6 +1,7 @@
 """The generalised exponential random graph model."""
 
 from collections.abc import Iterator, Mapping
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -228,11 +229,11 @@ class GERGMResults(NetworkResults):
 
     Attributes
     ----------
-    mc_error : float
-        The Monte Carlo error of the estimates, in standard errors.
+    mc_error : Series
+        The Monte Carlo error of each estimate: at most this for the marginal regression, and 0 if it is exact.
     """
 
-    title = "Generalised exponential random graph model"
+    title = "GERGM Results"
 
     def __init__(
         self,
@@ -246,12 +247,30 @@ class GERGMResults(NetworkResults):
         **options: Any,
     ) -> None:
         super().__init__(model, *estimates, **options)
-        self._beta, self._trace, self._thin, self._seed, self.mc_error = beta, trace, thin, seed, mc_error
+        self._beta, self._trace, self._thin, self._seed, self._mc_error = beta, trace, thin, seed, mc_error
+        self.mc_error = mc_error * self.bse
         self._theta = self.params.to_numpy()[len(beta) :].copy()
 
     def _state(self) -> dict[str, Any]:
-        own = {name: getattr(self, f"_{name}") for name in ("beta", "trace", "thin", "seed")}
-        return {**super()._state(), **own, "mc_error": self.mc_error}
+        own = {name: getattr(self, f"_{name}") for name in ("beta", "trace", "thin", "seed", "mc_error")}
+        return {**super()._state(), **own}
+
+    @cached_property
+    def _log_normaliser(self) -> tuple[float, float]:
+        if not len(self._theta):
+            return 0.0, 0.0
+        model = self.model
+        with single_threaded_blas(), progress("Log-likelihood", unit="sweep") as bar:
+            simulator = Simulator(
+                model._likelihood, model._responses(model.network), self._seed + 1, None, bar
+            )
+            simulator.thin = self._thin
+            return log_normaliser(simulator, self._theta, self._beta)
+
+    @property
+    def llf_mc_error(self) -> float:
+        """The Monte Carlo error of `llf`."""
+        return self._log_normaliser[1]
 
     def _compute_llf(self) -> float:
         model, observed = self.model, self.model._responses(self.model.network)
@@ -260,12 +279,7 @@ class GERGMResults(NetworkResults):
         )
         if model.family.startswith("log"):
             llf -= np.log(model.network.weights).sum()
-        if len(self._theta):
-            with single_threaded_blas(), progress("Log-likelihood", unit="sweep") as bar:
-                simulator = Simulator(model._likelihood, observed, self._seed + 1, None, bar)
-                simulator.thin = self._thin
-                llf -= log_normaliser(simulator, self._theta, self._beta)
-        return float(llf)
+        return float(llf - self._log_normaliser[0])
 
     def _check_comparable(self, other: Results) -> None:
         if not isinstance(other, GERGMResults) or not np.array_equal(

@@ -101,6 +101,8 @@ def test_the_fit_matches_numerical_integration(three_nodes):
     res = cmn.GERGM("mutual(alpha=0.8)", empty(3, True).with_edges(*np.transpose(pairs), weights)).fit(seed=0)
     assert (abs(res.params - exact) < 0.1 * res.bse).all()
     assert res.llf == pytest.approx(llf(res.params.to_numpy()), abs=0.02)
+    assert abs(res.llf - llf(res.params.to_numpy())) < 4 * res.llf_mc_error < 0.1
+    assert (abs(res.params - exact) < 4 * res.mc_error).all()
 
 
 @pytest.mark.parametrize("directed", [False, True])
