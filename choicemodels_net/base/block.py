@@ -189,8 +189,7 @@ class Block:
         tile, total = np.zeros((_padded(terms), kernels.TILE)), np.zeros((_padded(terms),) * 2)
         root = np.sqrt(mass if self.drawn is None else np.maximum(mass, 0))
         kernels.own_covariance(self.matrix.dense, root, self.starts, scores, tile, total)
-        upper = np.triu(total[:terms, :terms])
-        return upper + np.triu(upper, 1).T
+        return total[:terms, :terms]
 
     def _sparse_means(self, p: np.ndarray) -> Any:
         patterns = np.arange(len(p)) if self.pattern is None else self.pattern

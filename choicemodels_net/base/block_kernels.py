@@ -75,7 +75,7 @@ def own_covariance(
     tile: np.ndarray,
     total: np.ndarray,
 ) -> None:
-    """Add the outer products of ``root * (row - its choice's mean)`` to the upper triangle of `total`.
+    """Add the outer products of ``root * (row - its choice's mean)`` to `total`.
 
     `tile` and `total` are padded with zeros to a multiple of four terms.
     """
@@ -110,6 +110,9 @@ def own_covariance(
                 for step, upper, lower in ((0, s00, s10), (1, s01, s11), (2, s02, s12), (3, s03, s13)):
                     total[i, j + step] += upper
                     total[i + 1, j + step] += lower
+    for i in range(len(x)):
+        for j in range(i):
+            total[i, j] = total[j, i]
 
 
 @vector_kernel

@@ -49,7 +49,7 @@ def refuse_near_names(frame: pd.DataFrame, names: Sequence[str], what: str) -> N
 
 def drop_empty_rows(frame: pd.DataFrame, key: Any) -> pd.DataFrame:
     """Leave out wholly empty rows, as spreadsheets save them. Only rows that lack `key` are looked at."""
-    empty = frame[key].isna().to_numpy(copy=True)
+    empty = np.array(pd.isna(frame[key].values))
     if not empty.any():
         return frame
     empty[empty] = frame[empty].isna().all(axis=1).to_numpy()
@@ -85,7 +85,7 @@ def encode_ids(
     filled = [ids for ids in distinct if len(ids)] or distinct[:1]
     if len({ids.dtype for ids in filled}) > 1:  # int64 and uint64 would meet as inexact floats
         filled = [ids.astype(object) for ids in filled]
-    ids = filled[0].append(filled[1:]).unique()
+    ids = filled[0].append(filled[1:]).unique() if filled[1:] else filled[0]
     if is_text(ids):
         texts = [value for value in ids if isinstance(value, str)] if separate else None
         for spellings in (

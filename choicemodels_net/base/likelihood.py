@@ -6,6 +6,7 @@ The full parameter vector holds each mode's coefficients in turn, and then the l
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import reduce
+from itertools import accumulate, pairwise
 from operator import add
 from typing import Any
 
@@ -54,7 +55,8 @@ class Problem:
 
 def split(batch: Batch, params: np.ndarray) -> list[np.ndarray]:
     """Cut the full vector into each mode's coefficients, and last the logits."""
-    return np.split(params, np.cumsum([block.n_terms for block in batch.blocks]))
+    edges = [0, *accumulate(block.n_terms for block in batch.blocks), len(params)]
+    return [params[begin:end] for begin, end in pairwise(edges)]
 
 
 def disjoint_derivatives(batch: Batch, params: np.ndarray) -> Derivatives:

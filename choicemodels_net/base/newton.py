@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.linalg.lapack import dposv
 
 
 @dataclass(frozen=True)
@@ -45,7 +46,7 @@ class Optimum:
 
 def unit_scale(information: np.ndarray) -> np.ndarray:
     """Find the scale that gives `information` a unit diagonal, so that terms' units do not matter."""
-    diagonal = np.abs(np.diag(information))
+    diagonal = np.abs(information.diagonal())
     return 1 / np.sqrt(np.where(diagonal > 0, diagonal, 1.0))
 
 
@@ -62,7 +63,12 @@ def invert(information: np.ndarray) -> np.ndarray:
 def ascent_step(at: Derivatives) -> np.ndarray:
     """Find Newton's step, turned uphill where the likelihood is not concave."""
     scale = unit_scale(at.information)
-    values, vectors = np.linalg.eigh(at.information * np.outer(scale, scale))
+    scaled = at.information * scale * scale[:, None]
+    if len(scale):  # Cholesky's method is far quicker, and enough wherever the curvature is clear
+        root, step, failed = dposv(scaled, scale * at.score)
+        if not failed and root.diagonal().min() > 1e-3:
+            return scale * step
+    values, vectors = np.linalg.eigh(scaled)
     return scale * (vectors @ (vectors.T @ (scale * at.score) / np.maximum(np.abs(values), 1e-13)))
 
 

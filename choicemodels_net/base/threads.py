@@ -45,10 +45,10 @@ def map_blocks(
     Only a few items are in flight, which bounds memory and lets Ctrl-C through between blocks. The pool
     lives for one call, because a pool that outlived it would hang in a forked child.
     """
-    threads = min(thread_count(n_jobs), len(items))
     if len(items) == 1:
         yield function(items[0])
         return
+    threads = min(thread_count(n_jobs), len(items))
     with progress(description, len(items)) as bar:
         if threads <= 1:
             for item in items:

@@ -168,6 +168,10 @@ class ChoiceModel(Savable, ChoiceLikelihood):
         with single_threaded_blas():
             return self._copies.data.source(self._modes, self.seed)
 
+    @cached_property
+    def _fingerprint(self) -> str:
+        return self._data.fingerprint()
+
     def _store(self, source: RowSource, budget: Budget, n_jobs: int | None, client: Any) -> Store:
         if client is None:
             return Store(source, budget, n_jobs)
@@ -305,7 +309,7 @@ class ChoiceModel(Savable, ChoiceLikelihood):
             notes.append(f"Left out where they cannot vary: {', '.join(names[~is_kept])}.")
         if groups is not None:
             notes.append(f"Standard errors are clustered in {groups.max() + 1:,} groups.")
-        if len(infinite := params.index[np.isinf(params)]):
+        if len(infinite := names[is_kept][np.isinf(values[:n_kept])]):
             notes.append(self._separation_note(infinite))
             warn(notes[-1], SeparationWarning)
         sampling_error = None
@@ -319,7 +323,6 @@ class ChoiceModel(Savable, ChoiceLikelihood):
             problem.expand(estimate.params),
             designs,
             self._sample_signature(),
-            self._data.fingerprint(),
             estimate.iterations,
             sampling_error,
             n_groups=None if groups is None else int(groups.max()) + 1,
@@ -336,7 +339,7 @@ class ChoiceModel(Savable, ChoiceLikelihood):
     def _mode_facts(self, problem: Problem, estimate: Estimate, cov: np.ndarray) -> dict[str, Any]:
         return {"llnull": float(self._copies.data.weights @ problem.store.facts().null[0])}
 
-    def _separation_note(self, names: pd.Index) -> str:
+    def _separation_note(self, names: np.ndarray) -> str:
         note = (
             f"Separation: the likelihood keeps rising with the size of {listing(names, 10)}, so the estimate is "
             "infinite. The other terms are fitted at that limit."

@@ -24,8 +24,8 @@ class Fit(Savable):
         The full parameter vector, with finite stand-ins for infinite estimates.
     designs : dict
         How each mode's rows were made.
-    sample, data : str
-        What identifies the sample (None if exact), and the choices.
+    sample : str or None
+        What identifies the sample. None if exact.
     modes : DataFrame or None
         For each of several modes: its share and that one's error, and its choices.
     """
@@ -33,7 +33,6 @@ class Fit(Savable):
     point: np.ndarray
     designs: dict[str, str]
     sample: str | None
-    data: str
     iterations: int
     sampling_error: pd.Series | None
     llnull: float
@@ -84,7 +83,7 @@ class ChoiceResults(Uses, Checks, Results):
 
     def _check_comparable(self, other: Results) -> None:
         super()._check_comparable(other)
-        if not isinstance(other, ChoiceResults) or other._fit.data != self._fit.data:
+        if not isinstance(other, ChoiceResults) or other.model._fingerprint != self.model._fingerprint:
             raise ValueError(
                 "The fits are of different choices or choice sets, so their likelihoods cannot be compared."
             )

@@ -132,14 +132,12 @@ class TableData:
         ]
         is_complete = np.ones(len(self._ids), bool)
         for name, where in dict.fromkeys(needs):
-            absent = (
-                self.frame[name].isna().to_numpy() & is_complete[self.codes]
-                if self.frame[name].hasnans
-                else None
-            )
-            if absent is not None and where is not None:
+            if not (absent := np.asarray(pd.isna(self.frame[name].values))).any():
+                continue
+            absent = absent & is_complete[self.codes]
+            if where is not None:
                 absent[absent] = where.truth(TableColumns(self.namespace, np.flatnonzero(absent)))
-            if absent is not None and absent.any():
+            if absent.any():
                 if self._missing == "raise":
                     raise ValueError(
                         f"{name!r} is missing in {absent.sum():,} rows, the first being {self._row(absent)}. "

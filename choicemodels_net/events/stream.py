@@ -66,7 +66,10 @@ def ranges(begins: np.ndarray, lengths: np.ndarray) -> tuple[np.ndarray, np.ndar
 
 
 def _steps(total: int, step: int = _STEP) -> Iterator[slice]:
-    with progress("Indexing" if total > step else None, total, "row") as bar:
+    if total <= step:
+        yield slice(0, total)
+        return
+    with progress("Indexing", total, "row") as bar:
         for begin in range(0, total, step):
             yield slice(begin, min(begin + step, total))
             bar.update(step)

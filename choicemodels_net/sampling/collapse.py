@@ -267,5 +267,7 @@ class Workload:
 def cut(loads: np.ndarray, most: float) -> np.ndarray:
     """Return the boundaries of runs whose `loads` sum to about `most`, or less."""
     totals = np.cumsum(loads)
+    if totals[-1] <= most:
+        return np.array([0, len(loads)])
     inner = np.searchsorted(totals, np.linspace(0, totals[-1], int(np.ceil(totals[-1] / most)) + 1)[1:-1])
     return np.unique(np.concatenate([[0], inner, [len(loads)]]))
