@@ -1,0 +1,80 @@
+"""The shortcuts that only large logs take give the answers of the plain ways."""
+
+import brute
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import choicemodels_net as cmn
+from choicemodels_net.base import likelihood
+from choicemodels_net.choice import source
+from choicemodels_net.events import index_kernels, path_kernels
+from choicemodels_net.sampling import locality
+
+FORMULA = "chosen ~ log_received + has_repeat + log_recip + has_two_paths"
+LOG = cmn.EventLog(brute.random_events(7, 12_000, 300))
+
+
+@given(st.lists(st.integers(0, 40), max_size=200), st.lists(st.integers(-1, 41), max_size=150))
+def test_searches_agree_with_numpy(values, wanted):
+    values, wanted = np.sort(np.array(values, np.int32)), np.array(wanted, np.int32)
+    expected = np.searchsorted(values, wanted)
+    counts, last = np.empty((2, len(wanted)), np.int32)
+    index_kernels.count_less(values, wanted, counts)
+    np.testing.assert_array_equal(counts, expected)
+    ptr, keys = np.array([0, len(values)], np.int32), np.zeros(len(wanted), np.int32)
+    index_kernels.search(ptr, values, keys, np.arange(len(wanted) + 1), wanted, counts, last)
+    np.testing.assert_array_equal(counts, expected)
+
+
+@pytest.mark.parametrize("window", [None, 90])
+def test_paths_and_strata_among_very_many_nodes(window, monkeypatch):
+    """The active nodes share their low bits, which is all that the sieve of candidates looks at."""
+    monkeypatch.setattr(locality, "HUB_DEGREE", 9)
+    events = brute.random_events(3, 150, 20)
+    for end in ("sender", "receiver"):
+        events[end] = events[end] % 10 * path_kernels.SIEVE + events[end] // 10
+    log = cmn.EventLog(events, nodes=range(10 * path_kernels.SIEVE))
+    terms = {f"{name}(window={window})": name for name in ("two_paths", "common")}
+    formula = "chosen ~ " + " + ".join(terms)
+    table = cmn.ConditionalLogit(formula, log, sampling=cmn.Stratified(3), seed=0).choice_table()
+    records = brute.records(events)
+    for row in table.to_dict("records"):
+        facts = records, row["sender"], row["alternative"], events["time"][row["event"]]
+        assert row["stratum"] == brute.feature("locality", *facts)
+        assert [row[term] for term in terms] == [
+            brute.feature(name, *facts, window) for name in terms.values()
+        ]
+    assert (table[list(terms)] > 1).any().all()
+
+
+@pytest.mark.parametrize("kind", [cmn.ConditionalLogit, cmn.DemixedLogit])
+def test_a_rehearsal_changes_only_the_start(kind, monkeypatch):
+    plain = kind(FORMULA, LOG, sampling="exact").fit()
+    monkeypatch.setattr(source, "PILOT_FROM", 0)
+    monkeypatch.setattr(source, "PILOT_ROWS", 1)
+    monkeypatch.setattr(likelihood, "REHEARSE_FROM", 20)
+    moves, rehearse = [], likelihood.ChoiceLikelihood._rehearse
+
+    def recorded(self, store, small, guess, free):
+        better = rehearse(self, store, small, guess, free)
+        moves.append(np.abs(better - guess).max())
+        return better
+
+    monkeypatch.setattr(likelihood.ChoiceLikelihood, "_rehearse", recorded)
+    fit = kind(FORMULA, LOG, sampling="exact").fit()
+    assert moves[0] > 0
+    assert (np.abs(fit.params - plain.params) < 1e-3 * plain.bse).all()
+    pd.testing.assert_series_equal(fit.bse, plain.bse, rtol=1e-3)
+
+
+def test_few_draws_do_not_understate_the_information():
+    """A last step from a distant pilot is only as good as the information that it divides by."""
+    exact = cmn.ConditionalLogit(FORMULA, LOG, sampling="exact")
+    params = exact.fit().params
+    few = cmn.ConditionalLogit(FORMULA, LOG, sampling=cmn.Adaptive(16), seed=0)
+    np.testing.assert_allclose(
+        np.diag(few.information(params)), np.diag(exact.information(params)), rtol=0.015
+    )
