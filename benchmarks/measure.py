@@ -17,6 +17,16 @@ class Measurement:
     before_mb: float = 0.0  # resident when the clock started: imports and input
 
 
+@dataclass
+class Comparison:
+    """One job, by us and by peers. Without an `agreement`, the values are estimates that should be equal."""
+
+    job: str
+    ours: Measurement
+    peers: dict[str, Measurement]
+    agreement: str | None = None
+
+
 def peak_mb(field="VmHWM"):
     """The peak resident memory of this process. Unlike ru_maxrss, it does not inherit the parent's."""
     with open("/proc/self/status") as status:
@@ -34,9 +44,9 @@ def _run(prepare, arguments, repeats):
     return Measurement(min(seconds), peaks[0], value, seconds[0], before)
 
 
-def measure(prepare, *arguments, repeats=1):
+def measure(prepare, *arguments, repeats=1, context="spawn"):
     """Call ``prepare(*arguments)`` untimed in a new process, then time the function that it returns."""
-    with ProcessPoolExecutor(1, mp_context=multiprocessing.get_context("spawn")) as pool:
+    with ProcessPoolExecutor(1, mp_context=multiprocessing.get_context(context)) as pool:
         return pool.submit(_run, prepare, arguments, repeats).result()
 
 

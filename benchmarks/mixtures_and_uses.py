@@ -1,6 +1,5 @@
-"""Time mixtures, covariates and recommendations, beside lcl-choice and remflow where those do the job.
+"""Time mixtures, covariates and recommendations, which no peer offers.
 
-    pip install lcl-choice remflow
     python benchmarks/mixtures_and_uses.py [SECTION ...]
 
 CHOICEMODELS_NET_DATA must name the folder of reference data.
@@ -18,7 +17,6 @@ from paper_data import FORMULA, TABLE_1
 import choicemodels_net as cmn
 
 DATA = Path(os.environ["CHOICEMODELS_NET_DATA"])
-ELECTRICITY = "choice ~ pf + cl + loc + wk + tod + seas"
 SEARCH = {"fof": cmn.Mode("chosen ~ 0", where="common > 0"), "any": cmn.Mode("chosen ~ 0")}
 
 
@@ -64,79 +62,6 @@ def modes_and_covariates():
         print_table(["CollegeMsg, exact", "Seconds", "Over the first row", "Peak MB"], rows_against(jobs))
 
 
-def our_classes(n_modes, n_starts):
-    table = pd.read_csv(DATA / "tables/electricity.csv.gz")
-    cmn.MixtureLogit(ELECTRICITY, table.head(3000), "chid", 2, "id", n_starts=1).fit()
-    return lambda: cmn.MixtureLogit(ELECTRICITY, table, "chid", n_modes, "id", n_starts=n_starts).fit().llf
-
-
-def lcl_classes(n_modes):
-    import lcl
-    import polars
-
-    table = polars.read_csv(DATA / "tables/electricity.csv.gz").with_columns(polars.col("choice") == 1)
-    ids = lcl.ChoiceIds(alt="alt", case="chid", panel="id", choice="choice")
-    spec = lcl.LCLSpec(ids=ids, utility_formula=ELECTRICITY, classes=n_modes)
-    options = lcl.Options(fit=lcl.FitOptions(starts=3))
-    return lambda: float(lcl.fit(table, spec, options=options).em_res.unconditional_loglik)
-
-
-def latent_classes():
-    rows = []
-    for n_modes in (2, 3):
-        peer = measure(lcl_classes, n_modes, repeats=2)
-        ours = {
-            "default starts": measure(our_classes, n_modes, None),
-            "3 starts": measure(our_classes, n_modes, 3),
-        }
-        rows.append(
-            [n_modes, "lcl-choice, 3 starts, first fit", f"{peer.first_seconds:.2f}", f"{peer.value:.2f}"]
-        )
-        rows.append([n_modes, "lcl-choice, 3 starts, again", f"{peer.seconds:.2f}", f"{peer.value:.2f}"])
-        rows += [
-            [n_modes, f"ours, {name}", f"{job.seconds:.2f}", f"{job.value:.2f}"] for name, job in ours.items()
-        ]
-    print_table(["Classes", "Fit", "Seconds", "Log-likelihood"], rows)
-
-
-def first_messages():
-    events = pd.read_csv(DATA / "events/collegemsg.csv.gz").drop_duplicates("time").head(200)
-    return events.assign(time=np.arange(1.0, 201))
-
-
-def our_slice():
-    events = first_messages()
-    return lambda: (
-        cmn.ConditionalLogit("chosen ~ repeat + recip + received", cmn.EventLog(events))
-        .fit()
-        .params.to_numpy()
-    )
-
-
-def remflow_slice():
-    import remflow
-
-    events = first_messages()[["time", "sender", "receiver"]]
-
-    def fit():
-        history = remflow.remify(events, model="actor", ordinal=True)
-        statistics = remflow.remstats(
-            history, receiver_effects="~ inertia() + reciprocity() + indegreeReceiver()"
-        )
-        return np.asarray(remflow.remstimate(history, statistics).receiver_model.coef)
-
-    return fit
-
-
-def relational_events():
-    peer, ours = measure(remflow_slice), measure(our_slice, repeats=3)
-    print(
-        f"200 events: remflow {peer.seconds:.2f} s and {peer.peak_mb:.0f} MB, ours {ours.seconds:.4f} s and "
-        f"{ours.peak_mb:.0f} MB, {peer.seconds / ours.seconds:.0f} times sooner; estimates differ by up to "
-        f"{np.abs(peer.value - ours.value).max():.1e}."
-    )
-
-
 def top_ten(formula):
     rng, n_nodes, n_events = np.random.default_rng(0), 1_000_000, 5_000_000
     senders = rng.integers(n_nodes, size=n_events)
@@ -159,9 +84,7 @@ def recommendations():
     print_table(["Top 10 for 100,000 senders, by formula", "Seconds", "Peak MB"], rows)
 
 
-SECTIONS = {
-    job.__name__: job for job in (modes_and_covariates, latent_classes, relational_events, recommendations)
-}
+SECTIONS = {job.__name__: job for job in (modes_and_covariates, recommendations)}
 
 if __name__ == "__main__":
     for name in sys.argv[1:] or SECTIONS:

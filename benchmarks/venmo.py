@@ -1,17 +1,21 @@
 """The paper's jobs on a Venmo-like log: python benchmarks/venmo.py [--events 5e6 50e6 501e6] [--jobs ...]
 
 The log and its index go to --folder, and are reused if they are there. The full size needs 25 GB of disk.
+A ballast takes all of the machine's memory beyond --gigabytes, so that the index's cached pages count too.
 Choices scale with the log: the last 2.6% of the events, and for Table 1 a hundredth of those.
 """
 
 import argparse
+import os
 import shutil
 import tempfile
 import threading
 import time
 from pathlib import Path
 
-from measure import measure, print_table
+import numpy as np
+from adaptive_bias import remaining_bias
+from measure import measure, peak_mb, print_table
 from venmo_log import FULL_SAMPLE, generate, scaled, start_of_choices
 
 import choicemodels_net as cmn
@@ -52,28 +56,16 @@ def table_1(folder, n_events):
     return "\n".join(str(fit.summary()) for fit in fits)
 
 
-def sampled_choices(folder, n_events):
-    log = open_log(folder, n_events).sample(scaled(FULL_SAMPLE, n_events), seed=0)
-    return str(cmn.DemixedLogit(TABLE_1, log, seed=0).fit().summary())
-
-
 def all_choices(folder, n_events):
-    return str(cmn.DemixedLogit(TABLE_1, open_log(folder, n_events), seed=0).fit().summary())
+    return cmn.DemixedLogit(TABLE_1, open_log(folder, n_events), seed=0).fit()
 
 
 JOBS = {
     "index": build_index,
     "describe": describe,
     "table": table_1,
-    "sample": sampled_choices,
     "all": all_choices,
 }
-
-
-def own_gb():
-    """The memory of this process without the mapped index, which the system may drop and read again."""
-    with open("/proc/self/status") as status:
-        return next(int(line.split()[1]) for line in status if line.startswith("RssAnon")) * 1024 / 1e9
 
 
 def prepare(job, folder, n_events):
@@ -81,13 +73,20 @@ def prepare(job, folder, n_events):
 
     def watch():
         while True:
-            readings.append(own_gb())
+            readings.append(peak_mb("RssAnon"))  # without the mapped index, which can be read again
             time.sleep(0.2)
 
     def run():
         threading.Thread(target=watch, daemon=True).start()
-        began = time.process_time()
-        return JOBS[job](folder, n_events), time.process_time() - began, max(readings)
+        began = time.perf_counter(), time.process_time()
+        report = JOBS[job](folder, n_events)
+        seconds = time.perf_counter() - began[0], time.process_time() - began[1]
+        gigabytes = (size * 2**20 / 1e9 for size in (peak_mb(), max(readings)))
+        figures = [f"{value:.1f}" for value in (*seconds, *gigabytes)]
+        if job == "all":
+            print(report.summary(), report.mle_retvals, figures, flush=True)
+            report = "Largest remaining bias: {:.2f} ± {:.2f} standard errors".format(*remaining_bias(report))
+        return report, figures
 
     return run
 
@@ -97,23 +96,16 @@ def main():
     parser.add_argument("--events", nargs="+", type=float, default=[5e6, 50e6, 501e6])
     parser.add_argument("--jobs", nargs="+", choices=JOBS, default=list(JOBS))
     parser.add_argument("--folder", type=Path, default=Path(tempfile.gettempdir()) / "venmo")
+    parser.add_argument("--gigabytes", type=float, default=16)
     arguments, rows = parser.parse_args(), []
+    spare = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") - int(arguments.gigabytes * 1e9)
+    _ballast = np.ones(max(spare, 0), np.uint8)
     for n_events in map(int, arguments.events):
         folder = arguments.folder / str(n_events)
         generate(folder / "events", n_events)
         for job in arguments.jobs:
-            taken = measure(prepare, job, folder, n_events)
-            report, cpu, own = taken.value
-            rows.append(
-                [
-                    f"{n_events:,}",
-                    job,
-                    f"{taken.seconds:.1f}",
-                    f"{cpu:.1f}",
-                    f"{taken.peak_mb * 2**20 / 1e9:.2f}",
-                    f"{own:.2f}",
-                ]
-            )
+            report, figures = measure(prepare, job, folder, n_events).value
+            rows.append([f"{n_events:,}", job, *figures])
             print(report, rows[-1], sep="\n", flush=True)
     print_table(["Events", "Job", "Wall (s)", "CPU (s)", "Peak (GB)", "Unmapped (GB)"], rows)
 

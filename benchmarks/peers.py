@@ -1,0 +1,28 @@
+"""Time each job against the fastest peer: python benchmarks/peers.py [SECTION ...]
+
+It needs xlogit, choicemodels, lcl-choice, remflow and ergmx from PyPI, and the reference data in the folder
+that CHOICEMODELS_NET_DATA names. RSCRIPT names an Rscript with survival, lme4, glmmTMB and fixest.
+"""
+
+import sys
+
+import numpy as np
+from measure import print_table
+from peers_logs import latent_classes, relational_events, section_4_1
+from peers_tables import predicting, starting, tables
+
+SECTIONS = [section_4_1, relational_events, tables, predicting, latent_classes, starting]
+
+
+def row(comparison):
+    ours, (name, peer) = comparison.ours, min(comparison.peers.items(), key=lambda item: item[1].seconds)
+    agreement = comparison.agreement or f"{np.abs(ours.value - peer.value).max():.0e}"
+    print({name: round(peer.seconds, 2) for name, peer in comparison.peers.items()}, file=sys.stderr)
+    seconds = f"{ours.seconds:.3g}", name, f"{peer.seconds:.3g}", f"{peer.seconds / ours.seconds:,.1f}"
+    return comparison.job, *seconds, f"{ours.peak_mb:,.0f} : {peer.peak_mb:,.0f}", agreement
+
+
+if __name__ == "__main__":
+    chosen = [section for section in SECTIONS if section.__name__ in sys.argv[1:] or not sys.argv[1:]]
+    header = ["Job", "Our seconds", "Fastest peer", "Its seconds", "Ratio", "MB, ours : its", "Difference"]
+    print_table(header, (row(comparison) for section in chosen for comparison in section()))
