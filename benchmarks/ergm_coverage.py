@@ -59,11 +59,12 @@ def random_effects(seed):
 
 
 STUDIES = {
-    "mle": (60, partial(static, GWESP, 150, [-5, 1.2, 1], QUICK)),
-    "decay": (40, partial(static, "edges + gwesp", 150, [-4.6, 1, 0.4], QUICK)),
-    "mple": (40, partial(static, GWESP, 150, [-5, 1.2, 1], {"method": "mple", "draws": 100})),
-    "bayes": (30, partial(static, GWESP, 50, [-3.6, 1.2, 0.5], {"method": "bayes", "draws": 250})),
-    "random-effects": (20, random_effects),
+    "mle": (300, partial(static, GWESP, 150, [-5, 1.2, 1], QUICK)),
+    "decay": (300, partial(static, "edges + gwesp", 150, [-4.6, 1, 0.4], QUICK)),
+    "mple": (200, partial(static, GWESP, 150, [-5, 1.2, 1], {"method": "mple", "draws": 100})),
+    "mple-large": (40, partial(static, GWESP, 2000, [-7, 1.2, 1.6], {"method": "mple"})),
+    "bayes": (100, partial(static, GWESP, 50, [-3.6, 1.2, 0.5], {"method": "bayes", "draws": 250})),
+    "random-effects": (30, random_effects),
     "blocks": (
         60,
         partial(
@@ -71,8 +72,8 @@ STUDIES = {
         ),
     ),
     "tergm": (40, partial(temporal, 2, 80, QUICK)),
-    "tergm-mple": (20, partial(temporal, 2, 80, {"method": "mple", "draws": 60})),
-    "tergm-resampled": (20, partial(temporal, 20, 30, {"method": "mple", "draws": 100})),
+    "tergm-mple": (100, partial(temporal, 2, 80, {"method": "mple", "draws": 60})),
+    "tergm-resampled": (80, partial(temporal, 20, 30, {"method": "mple", "draws": 100})),
     "smooth-esp": (40, partial(band, "gwesp", "smooth_esp", [-3.8, 0.8])),
     "smooth-degree": (40, partial(band, "gwdegree", "smooth_degree", [-3, -1.5])),
 }

@@ -29,6 +29,7 @@ _MANY_TIES, _SWEEPS = 20_000, (6.0, 3.0)
 _MOST_ROUNDS = 8
 # From this many ties on, the observed network may give the errors. One chain then only looks for degeneracy.
 _ENOUGH_TIES, _CHECK_STEPS, _MOST_CHECK_SWEEPS = 2000, 5e6, 200.0
+_PRECISE_ENOUGH = 0.05
 
 Likelihood = Callable[[np.ndarray], Derivatives]
 
@@ -54,24 +55,32 @@ def fit_pseudo(
             fit, notes=["The errors treat dyads as independent, which they are not, and are not valid."]
         )
     n = n_draws or int(np.clip(_AFFORDABLE_ROWS / table.work, _FEWEST_DRAWS, _MOST_DRAWS))
-    parameters, eta = component.parameters, component.parameters.eta(fit.theta)
     if cov_type == "godambe" and n_draws is None and component.n_ties >= _ENOUGH_TIES:
         cov, uncertainty = observed_sandwich(component, fit, seed)
-        if uncertainty <= (2 * n) ** -0.5:  # no worse than simulations
-            sweeps = np.clip(_CHECK_STEPS / component.n_ties, _SWEEPS[0], _MOST_CHECK_SWEEPS)
-            with _at_the_estimate():
-                list(draw_states(component.pieces, eta[None], fit.density, 1, seed, n_jobs, 0, (sweeps,) * 2))
+        if uncertainty <= max((2 * n) ** -0.5, _PRECISE_ENOUGH):  # the former is that of simulations
+            _check_stable(component, fit, seed, n_jobs)
             note = _note("the pairs of ties that depend on each other", uncertainty)
             return replace(fit, cov=cov, cov_type=cov_type, notes=[note])
+    return _with_drawn_errors(component, fit, n, seed, n_jobs, cov_type, resample)
+
+
+def _with_drawn_errors(
+    component: Component, fit: Fit, n: int, seed: int, n_jobs: int | None, cov_type: str, resample: bool
+) -> Fit:
+    parameters, eta = component.parameters, component.parameters.eta(fit.theta)
     if resample:
         source, likelihoods = "resamples of the transitions", _resampled(component, n, seed, n_jobs)
     else:
         source = "simulated networks"
         likelihoods = _simulated(component, fit, _MOST_ROUNDS * n, seed, n_jobs, cov_type == "bootstrap")
 
+    information = np.zeros_like(fit.cov)
+
     def estimate(likelihood: Likelihood) -> np.ndarray:
         if cov_type == "godambe":  # one Newton step, whose covariance is the sandwich
-            return fit.cov @ parameters.in_theta(likelihood(eta), fit.theta).score
+            at = parameters.in_theta(likelihood(eta), fit.theta)
+            np.add(information, at.information, out=information)
+            return fit.cov @ at.score
         again = parameters.climb(likelihood, fit.theta, fit.free, tol=1e-5)
         # A step that stays long while the gain vanishes is on its way to infinity.
         settled = again.converged and (np.abs(again.step) <= 0.05 * np.sqrt(np.diag(fit.cov))).all()
@@ -79,7 +88,7 @@ def fit_pseudo(
 
     with closing(likelihoods), progress("Estimating errors", n, "network") as bar:
         window: deque[np.ndarray] = deque(maxlen=n)
-        for likelihood in likelihoods:
+        for drawn, likelihood in enumerate(likelihoods, 1):  # noqa: B007
             window.append(estimate(likelihood))
             bar.update()
             if len(window) == n and not (
@@ -102,7 +111,27 @@ def fit_pseudo(
     note = _note(f"{n} {source}", (2 * worth) ** -0.5)
     if len(estimates) < n:
         note += f" {n - len(estimates)} had no finite estimate and were left out."
-    return replace(fit, cov=np.atleast_2d(np.cov(np.transpose(estimates))), cov_type=cov_type, notes=[note])
+    cov = np.atleast_2d(np.cov(np.transpose(estimates)))
+    if cov_type == "godambe":
+        cov = _at_observed_information(cov, information / drawn, fit)
+    elif resample:  # the variance of Student's t, since it is itself estimated from few transitions
+        cov *= len(component.pieces) / (len(component.pieces) - 3)
+    return replace(fit, cov=cov, cov_type=cov_type, notes=[note])
+
+
+def _at_observed_information(cov: np.ndarray, simulated: np.ndarray, fit: Fit) -> np.ndarray:
+    """Rescale a sandwich as if the simulated networks had the observed one's information.
+
+    They may be far sparser or denser than it, and should tell only how much dependence inflates the variance.
+    """
+    free, rescaled = np.ix_(fit.free, fit.free), np.zeros_like(cov)
+    scale = np.sqrt(np.diag(fit.cov[free]))
+    values, vectors = np.linalg.eigh(fit.cov[free] / np.outer(scale, scale))
+    root = scale[:, None] * vectors * np.sqrt(np.maximum(values, 1e-14))
+    ratios, axes = np.linalg.eigh(root.T @ simulated[free] @ root)
+    stretch = root @ axes / np.sqrt(np.maximum(ratios, 1e-6)) @ np.linalg.inv(root @ axes)
+    rescaled[free] = stretch @ cov[free] @ stretch.T
+    return rescaled
 
 
 def _note(source: str, uncertainty: float) -> str:
@@ -117,6 +146,13 @@ def _at_the_estimate() -> Iterator[None]:
         raise DegeneracyError(
             f"{error} This was at the pseudo-likelihood's estimate; method='mle' may still find a stable one."
         ) from None
+
+
+def _check_stable(component: Component, fit: Fit, seed: int, n_jobs: int | None) -> None:
+    sweeps = float(np.clip(_CHECK_STEPS / component.n_ties, _SWEEPS[0], _MOST_CHECK_SWEEPS))
+    etas = component.parameters.eta(fit.theta)[None]
+    with _at_the_estimate():
+        list(draw_states(component.pieces, etas, fit.density, 1, seed, n_jobs, sweeps=(sweeps, sweeps)))
 
 
 def _drifts(estimates: np.ndarray) -> bool:

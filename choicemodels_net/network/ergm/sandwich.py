@@ -13,12 +13,11 @@ from scipy import sparse, special
 from ...base.jit import kernel
 from ...base.threads import progress
 from ..terms.change import AS_IS, Program, Scratch, changes, scratch_for
-from ..terms.design import change_rows
 from ..terms.graph import Graph, toggle
 from .component import Component, Fit
 from .pieces import Piece, tie_matrix
 
-_AFFORDABLE_VALUES, _BLOCK_VALUES = 4e7, 2**20
+_AFFORDABLE_VALUES, _BLOCK_VALUES = 3e7, 2**20
 _VALUES_PER_PAIR = 10  # what finding a pair costs, beside its statistics
 # A sample of ties that is worth fewer than this could not even tell how imprecise it is.
 _FEWEST_TIES = 200
@@ -52,7 +51,7 @@ class Interactions:
     def __init__(self, piece: Piece) -> None:
         self.piece, n, m = piece, len(piece.nodes), len(piece.ties)
         self._width = len(piece.design.names)
-        self._block = max(_BLOCK_VALUES // (self._width + _VALUES_PER_PAIR), 1)
+        self._block = int(_BLOCK_VALUES / (self._width + _VALUES_PER_PAIR) / min(piece.effort, 64)) + 1
         self._ends = sparse.csr_array(
             (np.ones(2 * m, bool), piece.ties.ravel(), 2 * np.arange(m + 1)), (m, n)
         )
@@ -64,7 +63,7 @@ class Interactions:
         self.costs = np.minimum(self._ends @ (self._steps @ np.diff(self._ties_at.indptr).astype(float)), m)
 
     def _rows(self, ties: np.ndarray) -> np.ndarray:
-        return change_rows(self.piece.observed[0], self.piece.program, self._width, *ties.T)[0]
+        return self.piece.changes(*ties.T)[0]
 
     def leverages(self, loadings: np.ndarray) -> np.ndarray:
         """Sum the squares of each tie's change statistics times `loadings`."""

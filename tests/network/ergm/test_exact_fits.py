@@ -161,6 +161,15 @@ def test_simulated_errors_equal_the_true_ones_of_reciprocity(cov_type, many_ties
     assert model.fit("mple", cov_type="nonrobust").bse["mutual"] < 0.75 * exact.bse["mutual"]
 
 
+def test_errors_keep_the_data_s_scale_where_simulated_networks_are_much_sparser():
+    """The groups are drawn apart from the ties, so the spread of their coefficient is known without a model."""
+    y = with_hubs(150, False, 0, 2)
+    formula, rng = "edges + nodematch('g') + gwesp(0.25, TRUE)", np.random.default_rng(0)
+    models = [ERGM(formula, from_matrix(y, False, g=rng.integers(3, size=150))) for _ in range(60)]
+    spread = np.std([model.fit("mple", cov_type="nonrobust").params["nodematch.g"] for model in models])
+    assert models[0].fit("mple", 0, draws=200).bse["nodematch.g"] == pytest.approx(spread, rel=0.3)
+
+
 @pytest.mark.parametrize("awkward", ["far from 0", "outlier"])
 def test_little_information_is_not_mistaken_for_separation(awkward):
     y, x = random_matrix(20, 0.3, False, 0), np.random.default_rng(0).normal(size=20)
