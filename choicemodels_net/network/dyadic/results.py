@@ -16,6 +16,8 @@ from .likelihood import term_statistics
 
 def separation_notes(params: pd.Series) -> list[str]:
     """Warn of the estimates that are not finite, and return the same sentences for the summary."""
+    if np.isfinite(params.to_numpy()).all():
+        return []
     notes = []
     if len(infinite := params.index[np.isinf(params)]):
         notes.append(
@@ -24,8 +26,7 @@ def separation_notes(params: pd.Series) -> list[str]:
         )
     if len(undetermined := params.index[params.isna()]):
         notes.append(f"The remaining pairs do not determine {listing(undetermined)}.")
-    if notes:
-        warn(" ".join(notes), SeparationWarning)
+    warn(" ".join(notes), SeparationWarning)
     return notes
 
 

@@ -80,6 +80,7 @@ class _Exact:
 
     table: Table
     steps: float = 0.0
+    block: int = STEPS_PER_BLOCK
 
     def log_ratio(self, eta: np.ndarray, proposed: np.ndarray, rng: np.random.Generator) -> float:
         return self.table.likelihood(proposed).llf - self.table.likelihood(eta).llf
@@ -89,7 +90,7 @@ class _Exchange:
     """Its stand-in, from a network simulated at the proposed coefficients, starting at the observed one."""
 
     def __init__(self, run: Run) -> None:
-        self._sampler, self._targets = run.sampler, run.targets
+        self._sampler, self._targets, self.block = run.sampler, run.targets, run.sampler.block
         sweeps = max(_TAUS_PER_NETWORK * run.tau, _FEWEST_STEPS / run.sampler.sweep)
         self._lengths = [int(sweeps * sweep) for sweep in run.sampler.sweeps]
         self.steps = float(sum(self._lengths))
@@ -106,7 +107,9 @@ class _Exchange:
             for chain, target, length in zip(
                 self._sampler.observed, self._targets, self._lengths, strict=True
             ):
-                chain.clone().walk(target._replace(energy=energy), state, 0, length, length, out)
+                chain, target = chain.clone(), target._replace(energy=energy)
+                for step in range(0, length, self.block):
+                    chain.walk(target, state, step, min(step + self.block, length), length, out)
         except Runaway:  # the observed network is as good as impossible there
             return -np.inf
         return float((eta - proposed) @ out[0, :-1])
@@ -203,8 +206,9 @@ def fit_posterior(
     ]
     thin = 1 + int(fit.free.sum()) // 2
     reported = np.append(fit.free & ~parameters.penalised, np.ones(len(penalty.groups), bool))
-    block = int(np.clip(STEPS_PER_BLOCK // (ratio.steps + 1), 1, 200))
-    threads = n_jobs if ratio.steps > 1000 else 1  # shorter simulations would only queue for the GIL
+    block = int(np.clip(ratio.block // (ratio.steps + 1), 1, 200))
+    # Shorter simulations would only queue for the GIL, and longer ones could not be stopped on another thread.
+    threads = n_jobs if 1000 < ratio.steps < 4 * ratio.block else 1
     done, wanted = 0, draws or 2 * GOAL // chains + 4
     with progress("Sampling the posterior", unit="move") as bar:
         while True:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -11,6 +12,8 @@ from ..terms import Design
 from ..terms.change import Program
 from ..terms.design import change_rows
 from ..terms.graph import Graph, empty_graph
+
+_DYADS_PER_CALL = 2**19
 
 
 def ties_of(network: Network) -> np.ndarray:
@@ -74,6 +77,33 @@ class Piece:
     def all_ties(self) -> np.ndarray:
         return np.concatenate([self.fixed, self.ties])
 
+    @cached_property
+    def effort(self) -> float:
+        """Guess how many times longer a dyad's change takes than in a sparse network, to keep blocks of work short."""
+        if self.design.reach < 2 or not len(ends := self.all_ties.ravel()):
+            return 1.0
+        degrees = np.bincount(ends)
+        typical = len(ends) / np.count_nonzero(degrees)
+        walked = typical / 4 if self.design.reach == 2 else degrees[ends].mean()
+        in_bits = len(self.nodes) < 20 * typical
+        return max(walked * (typical + 10) / (1000 if in_bits else 60), 1.0)
+
+    def _batches(self, n_dyads: int) -> list[slice]:
+        """Cut dyads into runs that are short enough for Ctrl-C."""
+        length = int(_DYADS_PER_CALL / self.effort) + 1
+        return [slice(start, start + length) for start in range(0, max(n_dyads, 1), length)]
+
+    def changes(
+        self, source: np.ndarray, target: np.ndarray, **options: Any
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Return `change_rows` in the observed state."""
+        given = self.observed[0], self.program, len(self.design.names)
+        parts = [
+            change_rows(*given, source[run], target[run], **options) for run in self._batches(len(source))
+        ]
+        rows, tied = parts[0] if len(parts) == 1 else map(np.concatenate, zip(*parts, strict=True))
+        return rows, tied
+
     def with_ties(self, ties: np.ndarray) -> "Piece":
         return replace(self, ties=ties.astype(np.int64))
 
@@ -82,8 +112,8 @@ class Piece:
         design, n = self.design, len(self.nodes)
         graph = empty_graph(np.maximum(np.bincount(ties.ravel(), minlength=n), at_least), design.sides)
         statistics = design.of_empty(n, self.n_dyads)
-        for start in range(0, len(ties), 2**17):  # in steps, to let Ctrl-C through
-            source, target = ties[start : start + 2**17].T
+        for run in self._batches(len(ties)):
+            source, target = ties[run].T
             statistics += change_rows(graph, self.program, len(design.names), source, target, insert=True)[0][
                 0
             ]

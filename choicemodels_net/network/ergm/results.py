@@ -91,8 +91,10 @@ class ERGMResults(NetworkResults):
                 )
 
     def _limit_notes(self) -> list[str]:
-        estimates = self.params[~self.model._is_offset[self._shown]]
-        infinite, undecided = estimates.index[np.isinf(estimates)], estimates.index[estimates.isna()]
+        values = np.where(self.model._is_offset[self._shown], 0, self.params.to_numpy())
+        if np.isfinite(values).all():
+            return []
+        infinite, undecided = self.params.index[np.isinf(values)], self.params.index[np.isnan(values)]
         notes = []
         if len(infinite):
             notes.append(

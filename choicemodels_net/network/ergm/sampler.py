@@ -57,9 +57,10 @@ class Sampler:
             Chain(piece, _most_ties(piece, count, spare)) for piece, count in zip(pieces, ties, strict=True)
         ]
         self.typical_ties, self.n_free = sum(ties), sum(piece.n_free for piece in pieces)
-        # A proposal takes time in proportion to the degrees at the ends of a tie, and a block must stay short.
+        # A block must stay short, and a removal takes time in proportion to the degrees at the ends of its tie.
         degrees = np.concatenate([np.bincount(piece.all_ties.ravel()) for piece in pieces]).astype(float)
-        self.block = int(STEPS_PER_BLOCK / np.clip(degrees @ degrees / max(degrees.sum(), 1) / 12, 1, 128))
+        removal = min(degrees @ degrees / max(degrees.sum(), 1) / 12, 128)
+        self.block = int(STEPS_PER_BLOCK / max(removal, *(piece.effort for piece in pieces))) + 1
         self._streams = 0
 
     def __enter__(self) -> Self:

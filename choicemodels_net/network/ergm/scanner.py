@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from ..terms.design import change_rows, combine_codes
+from ..terms.design import combine_codes
 from ..terms.graph import SIZE
 from .pieces import Classes, Piece, tie_matrix
 
@@ -47,7 +47,7 @@ def row_makers(piece: Piece, paired: bool, block_rows: int) -> tuple[list[Callab
 def _rows(
     piece: Piece, paired: bool, source: np.ndarray, target: np.ndarray, number: np.ndarray | int, far: bool
 ) -> Rows:
-    changes = partial(change_rows, piece.observed[0], piece.program, len(piece.design.names), far=far)
+    changes = partial(piece.changes, far=far)
     if paired:
         forth, tied = changes(source, target, returned=0)
         back, returned = changes(target, source, returned=0)

@@ -19,6 +19,7 @@ from .scanner import Rows, row_makers
 
 BLOCK_VALUES = 2**21
 STORED_VALUES = 2**26
+_MOST_EFFORT = 32
 
 Result = TypeVar("Result")
 
@@ -110,13 +111,14 @@ class Table:
     """
 
     def __init__(self, pieces: Sequence[Piece], n_jobs: int | None, paired: bool = False) -> None:
-        design = pieces[0].design
-        self._n_jobs = 1 if design.reach == np.inf else n_jobs  # users' change functions borrow the graph
+        design, effort = pieces[0].design, max(piece.effort for piece in pieces)
+        # Users' change functions borrow the graph, and only the main thread can be stopped within a long block.
+        self._n_jobs = 1 if design.reach == np.inf or effort > _MOST_EFFORT else n_jobs
         self._makers: list[Callable[[], Rows]] = []
         self._block_rows = max(BLOCK_VALUES // ((len(design.names) + 2) * (3 if paired else 1)), 1)
         self.work = 0.0
         for piece in pieces:
-            makers, work = row_makers(piece, paired, self._block_rows)
+            makers, work = row_makers(piece, paired, int(self._block_rows / min(effort, _MOST_EFFORT)) + 1)
             self._makers += makers
             self.work += work
         self._stored: list[Rows] | None = None

@@ -93,6 +93,8 @@ def holds(graph: Graph, row: int, node: int) -> bool:
         return found
     if size(graph, row) > _LONG_ROW:  # a hub's neighbours mostly have shorter lists
         side = signed(row >= graph.n) + signed(row >= 2 * graph.n)
+        if row - side * graph.n == node:
+            return False
         row, node = mirror(graph, side) * graph.n + node, row - side * graph.n
     return _place(graph, row, node) >= 0
 
