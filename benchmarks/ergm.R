@@ -14,4 +14,4 @@ times <- system.time(suppressMessages(
   fit <- if (temporal) tergm(formula, estimate = "CMLE") else ergm(formula)
 ))
 peak <- as.numeric(gsub("\\D", "", grep("VmHWM", readLines("/proc/self/status"), value = TRUE))) / 1024
-cat(times[["user.self"]] + times[["sys.self"]], peak, logLik(fit), sqrt(attr(logLik(fit), "vcov")), coef(fit), "\n")
+cat(times[["elapsed"]], peak, logLik(fit), sqrt(attr(logLik(fit), "vcov")), coef(fit), "\n")

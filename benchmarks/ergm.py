@@ -4,7 +4,7 @@
 
 The first three read CHOICEMODELS_NET_DATA. They and `waves` run every tool on one core, and need ergmx (PyPI)
 and an R with ergm and tergm, whose Rscript the variable RSCRIPT may name. SEEDS is the number of fits by each,
-and LIMIT the processor seconds after which a peer is stopped.
+and LIMIT the processor seconds after which a peer is stopped. Times are on the clock, so run it on an idle machine.
 """
 
 import os
@@ -27,8 +27,9 @@ from network_data import planted_blocks
 
 import choicemodels_net as cmn
 
-SEEDS = range(1, 1 + int(os.environ.get("SEEDS", 2)))
+SEEDS = range(1, 1 + int(os.environ.get("SEEDS", 4)))
 LIMIT = int(os.environ.get("LIMIT", 600))
+DEFAULT_ERROR = 1000**-0.5
 FORMULAS = {
     "lazega": "edges + nodecov('Years') + nodematch('Practice') + nodematch('Gender') + nodematch('Office')"
     " + gwesp(0.5, fixed=TRUE)",
@@ -72,24 +73,16 @@ def with_processor_time(prepare, *arguments):
     return timed
 
 
-def measure_on_one_core(prepare, *arguments):
-    """On one core, processor time is the time on the clock of an otherwise idle machine."""
-    run = measure(with_processor_time, prepare, *arguments)
-    return Measurement(run.value[1], run.peak_mb, run.value[0])
+def model_of(formula, networks):
+    return cmn.TERGM(formula, networks) if len(networks) > 1 else cmn.ERGM(formula, networks[0])
 
 
-def prepare_ours(formula, networks, seed, llf_error):
+def prepare_ours(formula, networks, seed, mc_error, llf_error):
     compile_kernels()
 
     def job():
-        model = cmn.TERGM(formula, networks) if len(networks) > 1 else cmn.ERGM(formula, networks[0])
-        results = model.fit(seed=seed)
-        return (
-            results.compute_llf(llf_error),
-            results.llf_mc_error,
-            results.params.to_numpy(),
-            results.bse.to_numpy(),
-        )
+        results = model_of(formula, networks).fit(seed=seed, mc_error=mc_error)
+        return results.compute_llf(llf_error), results.llf_mc_error, results.params.to_numpy()
 
     return job
 
@@ -133,29 +126,42 @@ def measure_r(formula, networks, seed):
     return Measurement(seconds, peak, (llf, error, np.array(params)))
 
 
+def spread(runs, bse):
+    """The estimates' standard deviation over seeds, in standard errors, as a root mean square over the terms."""
+    params = np.array([run.value[2] for run in runs])
+    return np.sqrt((params / bse).var(axis=0, ddof=1).mean()) if len(runs) > 1 else np.nan
+
+
 def against_peers(job):
-    """Run the peers at their defaults, and ask of our log-likelihood the smaller of their errors."""
+    """Run the peers at their defaults, and ask of us the least of their Monte Carlo errors, or our default."""
     formula, networks, cores = FORMULAS[job], networks_of(job), os.sched_getaffinity(0)
     os.sched_setaffinity(0, {min(cores)})
     runs, stopped = {}, []
-    for tool, fit in {"ergmx": partial(measure_on_one_core, prepare_ergmx), "R": measure_r}.items():
+    for tool, fit in {"ergmx": partial(measure, prepare_ergmx), "R": measure_r}.items():
         try:
             runs[tool] = [fit(formula, networks, seed) for seed in SEEDS]
         except (BrokenProcessPool, TimeoutError):
             stopped.append(tool)
     llf_error = min((np.mean([run.value[1] for run in own]) for own in runs.values()), default=None)
-    runs["ours"] = [measure_on_one_core(prepare_ours, formula, networks, seed, llf_error) for seed in SEEDS]
+    bse = model_of(formula, networks).fit(seed=0, mc_error=0.05).bse.to_numpy()
+    mc_error = np.nanmin([DEFAULT_ERROR, *(spread(own, bse) for own in runs.values())])
+    runs["ours"] = [measure(prepare_ours, formula, networks, seed, mc_error, llf_error) for seed in SEEDS]
     os.sched_setaffinity(0, cores)
     seconds = {tool: np.mean([run.seconds for run in own]) for tool, own in runs.items()}
     for tool in stopped:
-        yield [job, tool, f"over {LIMIT}", f"over {LIMIT / seconds['ours']:.1f}", "", "", "", ""]
+        yield [job, tool, f"over {LIMIT}", f"over {LIMIT / seconds['ours']:.1f}", *[""] * 5]
     for tool, own in runs.items():
-        llf, error, params = (np.array([run.value[k] for run in own]) for k in range(3))
-        scaled = params / runs["ours"][0].value[3]
-        spread = f"{np.sqrt(scaled.var(axis=0, ddof=1).mean()):.3f}" if len(own) > 1 else ""
+        llf, error = (pd.Series([run.value[k] for run in own]) for k in range(2))
         times = [f"{seconds[tool]:.1f}", f"{seconds[tool] / seconds['ours']:.1f}"]
-        peak = max(run.peak_mb for run in own)
-        yield [job, tool, *times, spread, f"{llf.mean():.2f}", f"{error.mean():.2f}", f"{peak:.0f}"]
+        likelihood = [f"{value:.2f}" for value in (llf.mean(), error.mean(), llf.std())]
+        yield [
+            job,
+            tool,
+            *times,
+            f"{spread(own, bse):.3f}",
+            *likelihood,
+            f"{max(run.peak_mb for run in own):.0f}",
+        ]
 
 
 def prepare_large(network, method, labels):
@@ -204,7 +210,8 @@ if __name__ == "__main__":
             "Times ours",
             "Spread of estimates",
             "Log-likelihood",
-            "Its error",
+            "Its reported error",
+            "Its spread",
             "MB",
         ]
         print_table(header, compared)
