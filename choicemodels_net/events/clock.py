@@ -10,6 +10,7 @@ import pandas as pd
 from pandas.tseries.api import guess_datetime_format
 
 from ..base.columns import as_variable, is_text
+from ..base.errors import listing
 
 _TICKS_PER_SECOND = {"us": 10**6, "ns": 10**9}
 _OFFSET = r"\d:\d\d(?:[.,]\d+)?\s*(?:Z|UTC|[+-]\d\d(?::?\d\d)?)$"
@@ -32,10 +33,12 @@ def read_times(column: pd.Series, time_format: str | None = None) -> pd.Series:
         return pd.to_datetime(column, utc=getattr(column.dropna().iloc[0], "tzinfo", None) is not None)
     if kind == "timedelta":
         return pd.to_timedelta(column)
-    values = as_variable(column, column.name)
-    if not isinstance(values, np.ndarray):
+    has_dates = kind.startswith("mixed") and any(isinstance(time, datetime.date) for time in column)
+    if has_dates or not isinstance(values := as_variable(column, column.name), np.ndarray):
+        examples = column.dropna()[~column.dropna().map(type).duplicated().to_numpy()]
         raise ValueError(
-            f"The times in {column.name!r} are of mixed types. Make them all numbers or all dates."
+            f"The times in {column.name!r} are of mixed types, such as {listing(examples)}. Make them all numbers "
+            "or all dates."
         )
     return pd.Series(values, column.index, name=column.name)
 

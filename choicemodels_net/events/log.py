@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 import pandas as pd
 
-from ..base.errors import PACKAGE
+from ..base.errors import PACKAGE, check_count
 from ..base.plotting import axes_for
 from ..base.random import Seed
 from ..base.saving import Savable
@@ -359,8 +359,7 @@ class EventLog(Savable):
     def to_networks(self, periods: int | Sequence[Any]) -> list[Any]:
         """Cut the log into a number of equally long periods, or at a list of times, and make each a network."""
         if isinstance(periods, int | np.integer):
-            if periods < 1:
-                raise ValueError(f"periods must be at least 1, not {periods}.")
+            check_count(periods, "periods", 1)
             clock, ticks = self._history.clock, self._history.events.ticks[self._selected]
             steps = (ticks[-1] - ticks[0]) * (np.arange(periods) / periods)
             starts = ticks[0] + (steps if clock.kind == "float" else np.ceil(steps).astype(np.int64))

@@ -141,6 +141,7 @@ class Expression:
             raise ValueError(f"Expected a name or an expression as text, not a {type(text).__name__}.")
         self.text = text
         whole = ast.Name(text, ast.Load())
+        is_name &= ".dt." not in text  # formulaic takes any dotted text for a name
         # A column may have any name, so the text is first tried as one.
         tree = whole if is_name or namespace.resolve(whole, environment) is not None else parse(text)
         finder = _VariableFinder(namespace, environment)

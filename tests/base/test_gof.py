@@ -48,3 +48,9 @@ def test_one_simulation_is_refused():
     panels = {"size": pd.Series([1])}
     with pytest.raises(ValueError, match="at least 2"):
         GoodnessOfFit.from_samples(panels, [panels])
+
+
+@pytest.mark.parametrize("n", [39, 40])
+def test_too_few_simulations_for_a_small_pvalue_are_pointed_out(n):
+    gof = GoodnessOfFit.from_samples({"a": pd.Series({"x": 9.0})}, [{"a": pd.Series({"x": 1.0})}] * n)
+    assert (gof.table["pvalue"].item() >= 0.05) == ("none can be below" in gof._repr_html_()) == (n == 39)

@@ -161,3 +161,35 @@ def test_a_likelihood_ratio_test_of_clustered_fits_is_refused():
     )
     with pytest.raises(ValueError, match="Use wald_test"):
         large.compare_lr_test(small)
+
+
+def test_wald_tests_leave_out_a_separated_term():
+    table = TABLE.assign(never=~TABLE["chosen"] & (TABLE.index % 9 == 0))
+    with pytest.warns(cmn.SeparationWarning):
+        result = cmn.ConditionalLogit("chosen ~ x + never + z", table, "id").fit()
+    rest = table[~table["never"]]
+    params, cov, _, _ = brute.dense_fit(rest[["x", "z"]], rest["chosen"], rest["id"])
+    gap = params - [1, 0]
+    assert result.wald_test("x = 1, z = 0").statistic == pytest.approx(
+        gap @ np.linalg.solve(cov, gap), rel=1e-5
+    )
+    with pytest.raises(ValueError, match="'never' has no finite estimate"):
+        result.wald_test("never = 0")
+
+
+def test_clusters_follow_their_rows_past_empty_ones():
+    gappy = TABLE.reindex(np.arange(-1, len(TABLE), 0.5))
+    by_name, by_value = (
+        cmn.ConditionalLogit("chosen ~ x", table, "id").fit(cov_type="cluster", cov_kwds={"groups": groups})
+        for table, groups in ((TABLE, "person"), (gappy, gappy["person"].to_numpy()))
+    )
+    assert_same(by_value, by_name)
+
+
+def test_a_value_is_needed_only_in_the_mode_that_reads_it():
+    modes = {
+        "red": cmn.Mode("chosen ~ x", "color == 'red'"),
+        "other": cmn.Mode("chosen ~ z", "color != 'red'"),
+    }
+    gappy = TABLE.assign(x=TABLE["x"].where(TABLE["color"] == "red").astype("Float64"))
+    assert_same(cmn.DemixedLogit(modes, gappy, "id").fit(), cmn.DemixedLogit(modes, TABLE, "id").fit())

@@ -126,3 +126,33 @@ def test_numbers_as_text_are_categories_only_on_request():
     assert fit("C(size)", table).llf == pytest.approx(fit("C(size)").llf)
     with pytest.raises(ValueError, match="looks numeric"):
         fit("size", table)
+
+
+def test_contrasts_and_expressions_that_give_categories():
+    assert fit("C(color, contr.treatment('red'))").params.to_numpy() == pytest.approx(
+        fit("C(color, Treatment('red'))").params.to_numpy()
+    )
+    for terms in ("np.where(x > 0, 'up', 'down')", "C(x > 0)"):
+        assert fit(terms).params.item() == pytest.approx(fit("I(x > 0)").params.item())
+
+
+def test_categories_with_different_levels_can_be_compared():
+    table = TABLE.assign(liked=np.where(TABLE["id"] % 2, "red", "pink"))
+    table["match"] = table["color"] == table["liked"]
+    assert fit("I(color == liked)", table).llf == pytest.approx(fit("match", table).llf)
+
+
+def test_properties_of_event_columns():
+    events = LOG.events.assign(time=pd.to_datetime(LOG.events["time"], unit="h"))
+    log = cmn.EventLog(events.assign(hour=events["time"].dt.hour))
+    first, second = (
+        cmn.ConditionalLogit(f"chosen ~ recip:{hour}", log).fit().llf
+        for hour in ("event.time.dt.hour", "event.hour")
+    )
+    assert first == pytest.approx(second)
+
+
+def test_splines_of_a_count_that_piles_up_keep_every_column():
+    table = TABLE.assign(count=TABLE["shop"] * (TABLE["x"] > 0.7))
+    knots = np.quantile(np.unique(table["count"]), [1 / 3, 2 / 3]).tolist()
+    assert fit("bs(count, df=5)", table).llf == pytest.approx(fit(f"bs(count, knots={knots})", table).llf)
