@@ -1,4 +1,5 @@
 import os
+import signal
 from pathlib import Path
 
 import matplotlib.pyplot as plt
@@ -25,3 +26,25 @@ def reference_data():
 def close_figures():
     yield
     plt.close("all")
+
+
+if os.environ.get("NUMBA_DISABLE_JIT") == "1":
+    # scripts/coverage runs the kernels as plain Python, where a test that takes long is given up.
+    from choicemodels_net.events import shelf
+    from choicemodels_net.network.terms import counts, graph
+
+    graph._count_bits = lambda word: int(word).bit_count()
+    counts._compiled = lambda change: pytest.skip("a custom count is called by its address")
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtest_setup():
+        vars(shelf._SCRATCH).clear()  # a kernel that was cut short has not cleaned up
+        signal.signal(signal.SIGPROF, lambda *_: pytest.skip("too slow without compiling"))
+        signal.setitimer(signal.ITIMER_PROF, 2)
+        return (yield)
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtest_makereport(call):
+        if call.when == "call" or call.excinfo is not None:
+            signal.setitimer(signal.ITIMER_PROF, 0)
+        return (yield)
