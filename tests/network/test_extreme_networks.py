@@ -3,6 +3,7 @@
 import networkx as nx
 import numpy as np
 import pytest
+from scipy.special import log_expit, softmax
 
 import choicemodels_net as cmn
 
@@ -74,3 +75,56 @@ def test_graphon_and_gergm_say_why_there_is_nothing_to_fit(n, full, directed):
 def test_a_model_needs_a_pair(model, n):
     with pytest.raises(ValueError, match="at least 2 nodes"):
         model(nx.empty_graph(n))
+
+
+@extremes
+@pytest.mark.parametrize("method", ["mle", "mple"])
+def test_directed_and_temporal_ergms_reach_the_limit(method, n, full):
+    graph, limit = graph_of(n, full, True), np.inf if full else -np.inf
+    for model in (cmn.ERGM("edges", graph), cmn.TERGM("edges", [graph_of(n, not full, True), graph])):
+        with pytest.warns(cmn.SeparationWarning):
+            res = model.fit(method, 0)
+        assert res.params.tolist() == [limit] and res.llf == pytest.approx(0, abs=1e-9)
+
+
+def test_an_ergm_of_two_nodes_with_one_of_two_ties():
+    graph = nx.DiGraph([("a", "b")])
+    res = cmn.ERGM("edges", graph).fit()
+    assert [res.params.item(), res.bse.item(), res.llf] == pytest.approx([0, np.sqrt(2), np.log(1 / 4)])
+    with pytest.warns(cmn.SeparationWarning):
+        res = cmn.ERGM("edges + mutual", graph).fit()
+    assert res.params.tolist() == [np.inf, -np.inf] and res.llf == pytest.approx(np.log(1 / 2))
+
+
+@pytest.mark.parametrize("full", [False, True])
+def test_the_posterior_of_an_empty_or_complete_network_is_finite(full):
+    grid = np.linspace(-15, 15, 3001)
+    density = softmax(10 * log_expit(grid if full else -grid) - grid**2 / 8)
+    res = cmn.ERGM("edges", graph_of(5, full, False)).fit("bayes", 0, prior_sd=2)
+    assert abs(res.params.item() - density @ grid) < 4 * res.mc_error.item()
+
+
+@pytest.mark.parametrize("method", ["mle", "mple"])
+@pytest.mark.parametrize("returned", [False, True])
+def test_reciprocity_at_its_minimum_and_maximum(returned, method):
+    """Of the 15 pairs, 5 are tied: all one way, or all both ways."""
+    path = nx.path_graph(6, nx.DiGraph)
+    with pytest.warns(cmn.SeparationWarning, match="mutual"):
+        res = cmn.ERGM("edges + mutual", path.to_undirected().to_directed() if returned else path).fit(
+            method, 0
+        )
+    assert res.params.tolist() == pytest.approx([-np.inf, np.inf] if returned else [np.log(5 / 20), -np.inf])
+
+
+def test_nodes_without_ties_count_only_if_they_are_listed():
+    edges = cmn.Network(nx.karate_club_graph()).edges[["source", "target"]]
+    active, listed = cmn.Network(edges), cmn.Network(edges, range(40))
+    for network, pairs in [(active, 561), (listed, 780)]:
+        for res in (cmn.P0(network).fit(), cmn.ERGM("edges", network).fit()):
+            assert res.nobs == pairs and res.params.item() == pytest.approx(np.log(78 / (pairs - 78)))
+    assert cmn.ERGM("isolates", listed).statistics.item() == 6
+    with pytest.warns(cmn.SeparationWarning):
+        effects = cmn.P1("1", listed).fit().params.to_numpy()
+    np.testing.assert_allclose(effects, [*cmn.P1("1", active).fit().params, *[-np.inf] * 6], atol=1e-6)
+    with pytest.raises(ValueError, match="does not list: 33"):
+        cmn.Network(edges, range(33))

@@ -19,13 +19,13 @@ _FLAT = 1e-9
 
 def check_estimable(component: Component, table: Table) -> None:
     """Raise if a statistic cannot vary, or is a combination of others."""
-    parameters, names = component.parameters, component.names
+    parameters, names, weights = component.parameters, component.names, component.design.weights
     theta = parameters.start.copy()
     theta[np.array(parameters.decays, int) - 1] = 1
     gram = parameters.in_theta(table.likelihood(np.zeros(len(parameters.owner))), theta).information
     tested = ~parameters.offset & ~parameters.penalised
     tested[parameters.decays] = False
-    counted = np.bincount(parameters.owner, abs(component.design.weights).sum(axis=0), len(names)) > 0
+    counted = np.bincount(parameters.owner[weights.indices], np.abs(weights.data), len(names)) > 0
     reachable = counted & ~parameters.independent  # several ties together may change what one cannot
     if (constant := tested & (np.diag(gram) == 0) & ~reachable).any():
         raise ValueError(
@@ -173,7 +173,12 @@ def hold_extreme_counts(component: Component, table: Table, fit: Fit) -> Fit:
 
 def fit_table(component: Component, table: Table, fit: Fit) -> tuple[Fit, Optimum]:
     """Maximise the likelihood of a table: the exact one of independent pairs, or else the pseudo-likelihood."""
-    parameters, theta = component.parameters, fit.theta
+    # Another estimate that runs off must not be able to catch up with a stand-in for infinity.
+    parameters, held = (
+        component.parameters,
+        np.isinf(fit.limits) & (np.abs(fit.theta) == _RULES_OUT_STRUCTURE),
+    )
+    fit = replace(fit, theta=(theta := np.where(held, 10 * fit.theta, fit.theta)))
     if parameters.decays:  # a decay has no information until its coefficient has left 0
         theta = climb_without_decays(component, table, fit).params
     found = parameters.climb(table.likelihood, theta, fit.free)
