@@ -134,11 +134,12 @@ class Model(Savable):
             For ``"mle"``: the Monte Carlo error to aim at, as a share of the standard errors. By default 0.03,
             rising to 0.1 on very large networks.
         cov_type : {"godambe", "bootstrap", "nonrobust"}, optional
-            For ``"mple"``: the sandwich from simulated networks (the default of `ERGM`), refits (the default of
-            `TERGM`), or the errors of the logistic regression, which dependence makes invalid.
+            For ``"mple"``: the sandwich (the default of `ERGM`), refits (the default of `TERGM`), or the errors
+            of the logistic regression, which dependence makes invalid.
         draws : int, optional
-            For ``"mple"``: the networks behind the errors, by default 400, falling to 32 on very large
-            networks. For ``"bayes"``: the draws of each chain, by default enough to be worth 400 independent ones.
+            For ``"mple"``: the simulated networks behind the errors. By default 400, falling to 32 on very large
+            networks, or none if the observed ties give a precise sandwich. For ``"bayes"``: the draws of each
+            chain, by default enough to be worth 400 independent ones.
         chains : int, optional
             For ``"bayes"``: the number of chains, 4 by default.
         prior_mean, prior_sd : float, sequence or dict by name, optional

@@ -28,8 +28,9 @@ _FEWEST_DRAWS, _MOST_DRAWS, _AFFORDABLE_ROWS = 32, 400, 1e8
 _MANY_TIES, _SWEEPS = 20_000, (6.0, 3.0)
 _MOST_ROUNDS = 8
 # From this many ties on, the observed network may give the errors. One chain then only looks for degeneracy.
-_ENOUGH_TIES, _CHECK_STEPS, _MOST_CHECK_SWEEPS = 2000, 5e6, 200.0
+_ENOUGH_TIES, _CHECK_STEPS, _MOST_CHECK_SWEEPS = 2000, 3e6, 100.0
 _PRECISE_ENOUGH = 0.05
+_LEAST_INFORMATION = 1e-3  # in simulated networks, as a share of the observed one's
 
 Likelihood = Callable[[np.ndarray], Derivatives]
 
@@ -129,7 +130,10 @@ def _at_observed_information(cov: np.ndarray, simulated: np.ndarray, fit: Fit) -
     values, vectors = np.linalg.eigh(fit.cov[free] / np.outer(scale, scale))
     root = scale[:, None] * vectors * np.sqrt(np.maximum(values, 1e-14))
     ratios, axes = np.linalg.eigh(root.T @ simulated[free] @ root)
-    stretch = root @ axes / np.sqrt(np.maximum(ratios, 1e-6)) @ np.linalg.inv(root @ axes)
+    if ratios[0] < _LEAST_INFORMATION:
+        with _at_the_estimate():
+            raise degenerate("some of its statistics hardly vary in simulated networks")
+    stretch = root @ axes / np.sqrt(ratios) @ np.linalg.inv(root @ axes)
     rescaled[free] = stretch @ cov[free] @ stretch.T
     return rescaled
 

@@ -64,7 +64,7 @@ class Piece:
     def program(self) -> Program:
         return self.design.program._replace(nodes=self.design.program.nodes[self.nodes])
 
-    @property
+    @cached_property
     def n_dyads(self) -> int:
         sizes = np.bincount(self.groups)
         return int(sizes @ (sizes - 1)) // (1 if self.design.directed else 2)

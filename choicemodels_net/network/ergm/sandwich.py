@@ -2,12 +2,13 @@
 
 The score is a sum over dyads, and two of them are correlated only if one changes the other's change statistics.
 Given all other dyads, that covariance has a closed form, and the pairs that are both tied give an unbiased
-estimate of its sum. This is Coeurjolly and Rubak's estimator for Gibbs point processes, with dyads for points.
+estimate of its sum. The idea is Coeurjolly and Rubak's for Gibbs point processes, with dyads for points.
 """
 
 from collections.abc import Iterator
 
 import numpy as np
+import pandas as pd
 from scipy import sparse, special
 
 from ...base.jit import kernel
@@ -17,7 +18,9 @@ from ..terms.graph import Graph, toggle
 from .component import Component, Fit
 from .pieces import Piece, tie_matrix
 
-_AFFORDABLE_VALUES, _BLOCK_VALUES = 3e7, 2**20
+# A larger sample of ties follows the first if that leaves the errors more uncertain than is wanted.
+_AFFORDABLE_VALUES, _WANTED = (1e7, 6e7), 0.03
+_BLOCK_VALUES = 2**20
 _VALUES_PER_PAIR = 10  # what finding a pair costs, beside its statistics
 # A sample of ties that is worth fewer than this could not even tell how imprecise it is.
 _FEWEST_TIES = 200
@@ -82,7 +85,8 @@ class Interactions:
         for block, weight in zip(np.split(chosen, cuts), np.split(weights, cuts), strict=True):
             near = self._ends[block] @ self._steps @ self._ties_at
             owner, others = np.repeat(np.arange(len(block)), np.diff(near.indptr)), piece.ties[near.indices]
-            beside, alone = self._rows(others), np.zeros((len(others), self._width))
+            place, distinct = pd.factorize(near.indices)
+            beside, alone = self._rows(piece.ties[distinct])[place], np.zeros((len(others), self._width))
             starts, (source, target) = near.indptr.astype(np.int64), np.ascontiguousarray(others.T)
             scratch = scratch_for(piece.program)
             _changes_without(graph, piece.program, scratch, piece.ties[block], starts, source, target, alone)
@@ -93,8 +97,8 @@ class Interactions:
             shift, other = _residuals(beside[kept], joint, eta, loadings)
             own *= np.expm1(-joint @ eta)[:, None] * weight[owner, None]
             own_shift *= weight[owner, None]
-            parts = np.zeros((len(block), loadings.shape[1]))
-            np.add.at(parts, owner, own_shift * shift + own * other)
+            diagonals = (own_shift * shift + own * other).T
+            parts = np.column_stack([np.bincount(owner, column, len(block)) for column in diagonals])
             yield weight, own_shift.T @ shift + own.T @ other, parts
 
 
@@ -117,6 +121,26 @@ def _inclusion(leverages: np.ndarray, costs: np.ndarray, budget: float) -> np.nd
     return np.minimum(chances, 1)
 
 
+def _sum_over_sample(
+    pieces: list[Interactions],
+    chances: np.ndarray,
+    eta: np.ndarray,
+    loadings: np.ndarray,
+    rng: np.random.Generator,
+) -> tuple[np.ndarray, np.ndarray]:
+    """Estimate the sum of the covariances between dyads from a sample of ties, and its diagonal's variance."""
+    total, noise = np.zeros((loadings.shape[1],) * 2), np.zeros(loadings.shape[1])
+    ends = np.cumsum([len(piece.costs) for piece in pieces])[:-1]
+    with progress("Estimating errors", int(chances.sum()), "tie") as bar, np.errstate(all="ignore"):
+        for piece, own in zip(pieces, np.split(chances, ends), strict=True):
+            chosen = np.flatnonzero(rng.random(len(own)) < own)
+            for weights, block, parts in piece.covariances(chosen, 1 / own[chosen], eta, loadings):
+                total += (block + block.T) / 2
+                noise += (1 + (_CLUSTERING - 1) / weights) @ parts**2
+                bar.update(len(weights))
+    return total, noise
+
+
 def observed_sandwich(component: Component, fit: Fit, seed: int) -> tuple[np.ndarray, float]:
     """Return the covariance of the estimate, and the relative uncertainty of its least precise standard error.
 
@@ -132,22 +156,17 @@ def observed_sandwich(component: Component, fit: Fit, seed: int) -> tuple[np.nda
     leverages = np.concatenate([piece.leverages(loadings) for piece in pieces])
     leverages += leverages.mean() / 10
     costs = np.concatenate([piece.costs for piece in pieces])
-    chances = _inclusion(leverages, costs, _AFFORDABLE_VALUES / (len(eta) + _VALUES_PER_PAIR))
-    if not leverages.sum() ** 2 > _FEWEST_TIES * (leverages**2 @ (1 / chances - 1)):
-        return fit.cov, np.inf
-
-    rng, place = np.random.default_rng(seed), np.ix_(free, free)
-    total, noise = fit.cov[place] / np.outer(scale, scale), np.zeros(len(scale))
-    ends = np.cumsum([len(piece.costs) for piece in pieces])[:-1]
-    with progress("Estimating errors", int(chances.sum()), "tie") as bar, np.errstate(all="ignore"):
-        for piece, own in zip(pieces, np.split(chances, ends), strict=True):
-            chosen = np.flatnonzero(rng.random(len(own)) < own)
-            for weights, block, parts in piece.covariances(chosen, 1 / own[chosen], eta, loadings):
-                total += (block + block.T) / 2
-                noise += (1 + (_CLUSTERING - 1) / weights) @ parts**2
-                bar.update(len(weights))
-    if not np.isfinite(noise).all() or np.linalg.eigvalsh(total)[0] <= 0:
-        return fit.cov, np.inf
-    cov = np.zeros_like(fit.cov)
-    cov[place] = total * np.outer(scale, scale)
-    return cov, float((np.sqrt(noise) / np.diag(total)).max() / 2)
+    place, rng = np.ix_(free, free), np.random.default_rng(seed)
+    cov, uncertainty = np.zeros_like(fit.cov), np.inf
+    for values in _AFFORDABLE_VALUES:
+        chances = _inclusion(leverages, costs, values / (len(eta) + _VALUES_PER_PAIR))
+        if not leverages.sum() ** 2 > _FEWEST_TIES * (leverages**2 @ (1 / chances - 1)):
+            continue
+        between, noise = _sum_over_sample(pieces, chances, eta, loadings, rng)
+        total = fit.cov[place] / np.outer(scale, scale) + between
+        is_covariance = np.isfinite(noise).all() and np.linalg.eigvalsh(total)[0] > 0
+        cov[place] = total * np.outer(scale, scale)
+        uncertainty = float((np.sqrt(noise) / np.diag(total)).max() / 2) if is_covariance else np.inf
+        if uncertainty < _WANTED or (chances == 1).all():
+            break
+    return cov, uncertainty

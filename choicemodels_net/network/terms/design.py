@@ -71,7 +71,7 @@ class Design:
             for count in term.counts:
                 sharing[count.key()].append((count, np.arange(width)[place]))
         instructions: list[tuple[int, ...]] = []
-        blocks, n_slots = [sparse.csr_array((0, width))], 0
+        entries, n_slots = [(np.zeros(0), np.zeros(0, int), np.zeros(0, int))], 0
         self._per_node, self._per_dyad = np.zeros(width), np.zeros(width)
         for users in sharing.values():
             compiled = _compile_shared([count for count, _ in users], store)
@@ -82,15 +82,12 @@ class Design:
                     f"The counts of {listing(np.take(self.names, columns))} need one value per name."
                 )
             instructions += [(kind, n_slots + slot, *rest) for kind, slot, *rest in compiled.instructions]
-            blocks.append(
-                sparse.csr_array(
-                    (weights.data, (weights.row, columns[weights.col])), (weights.shape[0], width)
-                )
-            )
+            entries.append((weights.data, n_slots + weights.row, columns[weights.col]))
             n_slots += weights.shape[0]
             np.add.at(self._per_node, columns, compiled.per_node)
             np.add.at(self._per_dyad, columns, compiled.per_dyad)
-        self.weights = sparse.csr_array(sparse.vstack(blocks))
+        values, slots, statistics = map(np.concatenate, zip(*entries, strict=True))
+        self.weights = sparse.csr_array((values, (slots, statistics)), shape=(n_slots, width))
         self.program = op.Program(
             np.array(instructions, dtype=np.int64).reshape(-1, 7),
             np.column_stack(store.nodes),
@@ -142,7 +139,8 @@ def _compile_shared(counts: list[Count], store: Store) -> Compiled:
     """Compile counts with one key into one, with all of their statistics side by side."""
     if not isinstance(counts[0], Distribution):
         compiled = counts[0].compile(store)
-        compiled.weights = sparse.hstack([sparse.csr_array(compiled.weights)] * len(counts))
+        if len(counts) > 1:
+            compiled.weights = sparse.hstack([sparse.csr_array(compiled.weights)] * len(counts))
         return compiled
     tables = [count.table(store) for count in counts if isinstance(count, Distribution)]
     rows = np.arange(max(map(len, tables)))

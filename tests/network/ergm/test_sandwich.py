@@ -62,7 +62,7 @@ def test_it_agrees_with_simulations(clustered, monkeypatch):
     assert OBSERVED in observed.notes[-1] and "100 simulated networks" in simulated.notes[-1]
     np.testing.assert_allclose(observed.bse, simulated.bse, rtol=0.21)  # three times the simulations' error
     assert (observed.bse > 1.2 * clustered.fit("mple", cov_type="nonrobust").bse).any()
-    monkeypatch.setattr(sandwich, "_AFFORDABLE_VALUES", 1.5e6)
+    monkeypatch.setattr(sandwich, "_AFFORDABLE_VALUES", [1.5e6])
     sampled = clustered.fit("mple", 0)
     assert OBSERVED in sampled.notes[-1] and not sampled.bse.equals(observed.bse)
     np.testing.assert_allclose(sampled.bse, observed.bse, rtol=0.05)
@@ -82,7 +82,7 @@ def test_it_is_not_used_where_it_would_be_wrong_or_rough(clustered, monkeypatch)
 
     assert uncertainty(clustered) < 0.035
     assert uncertainty(ERGM("edges + offset(triangle)", clustered.network, offset_coef=[0.1])) == np.inf
-    monkeypatch.setattr(sandwich, "_AFFORDABLE_VALUES", 1e4)
+    monkeypatch.setattr(sandwich, "_AFFORDABLE_VALUES", [1e4])
     assert uncertainty(clustered) == np.inf
 
 
