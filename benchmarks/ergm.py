@@ -1,10 +1,8 @@
-"""Time ERGM and TERGM against ergmx and R, and on large networks.
+"""Time ERGM on large networks: python benchmarks/ergm.py [mle mple blocks]
 
-    python benchmarks/ergm.py [lazega faux_mesa_high faux_magnolia_high waves mle mple blocks]
-
-The first three read CHOICEMODELS_NET_DATA. They and `waves` run every tool on one core, and need ergmx (PyPI)
-and an R with ergm and tergm, whose Rscript the variable RSCRIPT may name. SEEDS is the number of fits by each,
-and LIMIT the processor seconds after which a peer is stopped. Times are on the clock, so run it on an idle machine.
+peers.py runs the comparisons with ergmx (PyPI) and with R's ergm and tergm, whose Rscript ERGM_RSCRIPT may name.
+They give every tool one core. SEEDS is the number of fits by each, and LIMIT the processor seconds after which
+a peer is stopped.
 """
 
 import os
@@ -22,7 +20,7 @@ from pathlib import Path
 import networkx as nx
 import numpy as np
 import pandas as pd
-from measure import Measurement, measure, print_table
+from measure import Comparison, Measurement, measure, print_table
 from network_data import planted_blocks
 
 import choicemodels_net as cmn
@@ -52,11 +50,11 @@ def networks_of(job):
     if job != "waves":
         folder = Path(os.environ["CHOICEMODELS_NET_DATA"]) / "networks"
         return [cmn.Network(*(pd.read_csv(folder / f"{job}.{part}.csv") for part in ("edges", "nodes")))]
-    waves = cmn.ERGM(CLUSTERED + " + mutual", no_ties(300, True)).simulate([-5.8, 2, 0.6, 2], seed=0)
+    series = cmn.ERGM(CLUSTERED + " + mutual", no_ties(300, True)).simulate([-5.8, 2, 0.6, 2], seed=0)
     for seed in range(2):
-        model = cmn.TERGM(FORMULAS[job], [waves[-1]] * 2)
-        waves += model.simulate([-6.6, 2, 2, 0.6, 0, 1, 0.4], seed=seed)[0]
-    return waves
+        model = cmn.TERGM(FORMULAS[job], [series[-1]] * 2)
+        series += model.simulate([-6.6, 2, 2, 0.6, 0, 1, 0.4], seed=seed)[0]
+    return series
 
 
 def compile_kernels():
@@ -116,7 +114,7 @@ def measure_r(formula, networks, seed):
         for prefix, network in zip(prefixes, networks, strict=True):
             network.edges.to_csv(f"{prefix}.edges.csv", index=False)
             network.nodes.to_csv(f"{prefix}.nodes.csv")
-        script = [os.environ.get("RSCRIPT", "Rscript"), str(Path(__file__).with_suffix(".R"))]
+        script = [os.environ.get("ERGM_RSCRIPT", "Rscript"), str(Path(__file__).with_suffix(".R"))]
         arguments = [formula, str(networks[0].directed).upper(), str(seed), *prefixes]
         run = subprocess.run(script + arguments, capture_output=True, text=True, preexec_fn=limit_time)
     if run.returncode == -signal.SIGKILL:
@@ -132,7 +130,17 @@ def spread(runs, bse):
     return np.sqrt((params / bse).var(axis=0, ddof=1).mean()) if len(runs) > 1 else np.nan
 
 
-def against_peers(job):
+def errors(runs, bse):
+    llf, reported = (pd.Series([run.value[k] for run in runs]) for k in range(2))
+    return {
+        "spread": f"{spread(runs, bse):.3f}",
+        "log-likelihood": f"{llf.mean():.1f}",
+        "its error": f"{reported.mean():.2f}",
+        "its spread": f"{llf.std():.2f}",
+    }
+
+
+def against_peers(job, title):
     """Run the peers at their defaults, and ask of us the least of their Monte Carlo errors, or our default."""
     formula, networks, cores = FORMULAS[job], networks_of(job), os.sched_getaffinity(0)
     os.sched_setaffinity(0, {min(cores)})
@@ -147,21 +155,36 @@ def against_peers(job):
     mc_error = np.nanmin([DEFAULT_ERROR, *(spread(own, bse) for own in runs.values())])
     runs["ours"] = [measure(prepare_ours, formula, networks, seed, mc_error, llf_error) for seed in SEEDS]
     os.sched_setaffinity(0, cores)
-    seconds = {tool: np.mean([run.seconds for run in own]) for tool, own in runs.items()}
-    for tool in stopped:
-        yield [job, tool, f"over {LIMIT}", f"over {LIMIT / seconds['ours']:.1f}", *[""] * 5]
+    means = {
+        tool: Measurement(np.mean([run.seconds for run in own]), max(run.peak_mb for run in own), None)
+        for tool, own in runs.items()
+    }
     for tool, own in runs.items():
-        llf, error = (pd.Series([run.value[k] for run in own]) for k in range(2))
-        times = [f"{seconds[tool]:.1f}", f"{seconds[tool] / seconds['ours']:.1f}"]
-        likelihood = [f"{value:.2f}" for value in (llf.mean(), error.mean(), llf.std())]
-        yield [
-            job,
-            tool,
-            *times,
-            f"{spread(own, bse):.3f}",
-            *likelihood,
-            f"{max(run.peak_mb for run in own):.0f}",
-        ]
+        print(job, tool, f"{means[tool].seconds:.1f} s", errors(own, bse), file=sys.stderr)
+    ours = means.pop("ours")
+    agreement = "no peer finished"
+    if means:
+        theirs = runs[min(means, key=lambda tool: means[tool].seconds)]
+        pairs = zip(errors(runs["ours"], bse).items(), errors(theirs, bse).values(), strict=True)
+        agreement = "; ".join(f"{name} {own} : {its}" for (name, own), its in pairs)
+    means |= {f"{tool}, stopped": Measurement(LIMIT, np.nan, None) for tool in stopped}
+    yield Comparison(title, ours, means, agreement)
+
+
+def lazega():
+    return against_peers("lazega", "`ERGM`, Lazega's lawyers, 36 nodes")
+
+
+def faux_mesa_high():
+    return against_peers("faux_mesa_high", "`ERGM`, Faux Mesa High, 205 nodes")
+
+
+def faux_magnolia_high():
+    return against_peers("faux_magnolia_high", "`ERGM`, Faux Magnolia High, 1,461 nodes")
+
+
+def waves():
+    return against_peers("waves", "`TERGM`, three waves of 300 nodes")
 
 
 def prepare_large(network, method, labels):
@@ -201,19 +224,5 @@ def large(job):
 
 
 if __name__ == "__main__":
-    jobs = sys.argv[1:] or [*FORMULAS, "mle", "mple", "blocks"]
-    if compared := [row for job in jobs if job in FORMULAS for row in against_peers(job)]:
-        header = [
-            "Data",
-            "Tool",
-            "Seconds",
-            "Times ours",
-            "Spread of estimates",
-            "Log-likelihood",
-            "Its reported error",
-            "Its spread",
-            "MB",
-        ]
-        print_table(header, compared)
-    if rows := [row for job in jobs if job not in FORMULAS for row in large(job)]:
-        print_table(["Job", "Nodes", "Edges", "Seconds", "Processor seconds", "MB", "Largest miss"], rows)
+    rows = (row for job in sys.argv[1:] or ["mle", "mple", "blocks"] for row in large(job))
+    print_table(["Job", "Nodes", "Edges", "Seconds", "Processor seconds", "MB", "Largest miss"], rows)

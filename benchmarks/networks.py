@@ -1,8 +1,9 @@
-"""Time the p models, block models, graphons and GERGM: `python networks.py [peers [JOB] | sizes]`.
+"""Time the p models, block models, graphons and GERGM on large networks: python benchmarks/networks.py
 
-RSCRIPT names an Rscript with lme4, glmmTMB and fixest, ERGM_RSCRIPT one with ergm, PEER_PYTHON a Python with
-NEMtropy and sparsebm, and GRAPH_TOOL_PYTHON one with graph-tool. Our times include building the model and
-all standard errors, with compiled code cached. The peers' leave out building their tables of pairs.
+peers.py runs the comparisons. For those, RSCRIPT names an Rscript with lme4, glmmTMB and fixest,
+ERGM_RSCRIPT one with ergm, PEER_PYTHON a Python with NEMtropy and sparsebm, and GRAPH_TOOL_PYTHON one with
+graph-tool. Our times include building the model and all standard errors, with compiled code cached.
+The peers' leave out building their tables of pairs.
 """
 
 import os
@@ -15,7 +16,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from measure import measure, print_table
+from measure import Comparison, Measurement, measure, print_table
 from network_data import (
     FORMULA,
     adjusted_rand,
@@ -75,32 +76,43 @@ def run_peer(peer, network):
         command = [program, HERE / f"networks_peers.{'R' if in_r else 'py'}", peer, folder]
         output = subprocess.run(command, capture_output=True, text=True, check=True, cwd=folder).stdout
         seconds, peak, coefficient = map(float, output.split()[-3:])
-        return seconds, peak, coefficient if in_r else np.load(f"{folder}/answer.npy")
+        return Measurement(seconds, peak, coefficient if in_r else np.load(f"{folder}/answer.npy"))
 
 
-def peer_rows(prefix):
-    crossed = p2_network(200, True, degree=20, mutual=0)[0]
-    blocks, labels = planted_blocks(5000, 20)
-    jobs = [
-        ("P1, degrees only", p2_network(5000, False, degree=50)[0], ["NEMtropy"]),
-        ("P1", p2_network(200, False, degree=40)[0], ["ergm"]),
-        ("P1, no reciprocity", p2_network(2000, True, degree=20, mutual=0)[0], ["fixest"]),
-        ("P2, no reciprocity or correlation", crossed, ["lme4", "glmmTMB"]),
-        ("BlockModel", blocks, ["graph-tool"]),
-        ("BlockModel, 20 blocks given", blocks, ["sparsebm"]),
-    ]
-    for job, network, peers in (entry for entry in jobs if entry[0].startswith(prefix)):
-        ours = measure(prepare, job, network, repeats=2)
-        for peer in peers:
-            seconds, peak, answer = run_peer(peer, network)
-            if job.startswith("BlockModel"):
-                scores = (adjusted_rand(labels, found) for found in (ours.value.labels, answer))
-                accuracy = "ARI {:.3f} against {:.3f}".format(*scores)
-            else:
-                own = ours.value.params if peer == "NEMtropy" else ours.value.params["nodematch.group"]
-                accuracy = f"estimates differ by {np.ma.masked_invalid(np.abs(own - answer)).max():.0e}"
-            times = f"{ours.seconds:.3g} s, {ours.peak_mb:.0f} MB", f"{peer}: {seconds:.3g} s, {peak:.0f} MB"
-            yield job, f"{network.n_nodes:,}", *times, f"{seconds / ours.seconds:.1f}", accuracy
+def compare(job, network, peers, answer, agreement=None):
+    """`answer` picks from our results what the peers give, and `agreement` compares ours with the fastest's."""
+    ours, theirs = (
+        measure(prepare, job, network, repeats=2),
+        {peer: run_peer(peer, network) for peer in peers},
+    )
+    values = answer(ours.value), min(theirs.values(), key=lambda run: run.seconds).value
+    text = (
+        agreement(*values) if agreement else f"{np.ma.masked_invalid(np.abs(np.subtract(*values))).max():.0e}"
+    )
+    name, comma, detail = job.partition(",")
+    return Comparison(f"`{name}`{comma}{detail}, {network.n_nodes:,} nodes", ours, theirs, text)
+
+
+def p_models():
+    def homophily(res):
+        return res.params[["nodematch.group"]].to_numpy()
+
+    degrees_only, undirected = p2_network(5000, False, degree=50)[0], p2_network(200, False, degree=40)[0]
+    large, small = (p2_network(n, True, degree=20, mutual=0)[0] for n in (2000, 200))
+    yield compare("P1, degrees only", degrees_only, ["NEMtropy"], lambda res: res.params.to_numpy())
+    yield compare("P1", undirected, ["ergm"], homophily)
+    yield compare("P1, no reciprocity", large, ["fixest"], homophily)
+    yield compare("P2, no reciprocity or correlation", small, ["lme4", "glmmTMB"], homophily)
+
+
+def block_models():
+    network, planted = planted_blocks(5000, 20)
+
+    def recovery(*labels):
+        return "ARI {:.3f} : {:.3f}".format(*(adjusted_rand(planted, found) for found in labels))
+
+    for job, peer in [("BlockModel", "graph-tool"), ("BlockModel, 20 blocks given", "sparsebm")]:
+        yield compare(job, network, [peer], lambda res: res.labels, recovery)
 
 
 def size_rows():
@@ -154,10 +166,6 @@ def size_rows():
 
 
 if __name__ == "__main__":
-    part, prefix = [*sys.argv[1:], "", ""][:2]
-    if part != "sizes":
-        print_table(["Job", "Nodes", "Ours", "Peer", "Ratio", "Accuracy"], peer_rows(prefix))
-    if part != "peers":
-        print_table(
-            ["Job", "Network", "Nodes", "Edges", "Seconds", "CPU seconds", "Peak MB", "Accuracy"], size_rows()
-        )
+    print_table(
+        ["Job", "Network", "Nodes", "Edges", "Seconds", "CPU seconds", "Peak MB", "Accuracy"], size_rows()
+    )

@@ -2,16 +2,20 @@
 
 It needs xlogit, choicemodels, lcl-choice, remflow and ergmx from PyPI, and the reference data in the folder
 that CHOICEMODELS_NET_DATA names. RSCRIPT names an Rscript with survival, lme4, glmmTMB and fixest.
+ergm.py and networks.py name the variables that find the other peers of the network models.
 """
 
 import sys
 
 import numpy as np
+from ergm import faux_magnolia_high, faux_mesa_high, lazega, waves
 from measure import print_table
+from networks import block_models, p_models
 from peers_logs import latent_classes, relational_events, section_4_1
 from peers_tables import predicting, starting, tables
 
 SECTIONS = [section_4_1, relational_events, tables, predicting, latent_classes, starting]
+SECTIONS += [lazega, faux_mesa_high, faux_magnolia_high, waves, p_models, block_models]
 
 
 def row(comparison):
