@@ -14,15 +14,17 @@ from ..base.jit import kernel
 from ..events.columns import LogColumns
 from ..events.namespace import LogNamespace
 from ..events.shelf import scratch
+from ..events.stream import Stream
 from ..events.variables import Choices, FourCycles, Paths, Query, Tied
 from .locality import offered_localities
 from .locality_kernels import FOF, FRIEND
-from .proposals import Anyone, Draws, Lookup, OwnRecent, Partners, Proposal, Recent, TwoSteps
+from .proposals import Anyone, Draws, HubRecent, Lookup, OwnRecent, Partners, Proposal, Recent, TwoSteps
 from .rows import Rows, restrict
 from .thinning import Request
 
 _ALL = 2**31 - 1
 _WORTHWHILE_SHARE = 0.03
+HUB_EVENTS = 20_000
 
 
 def default_proposals(namespace: LogNamespace, request: Request) -> list[Proposal]:
@@ -33,7 +35,8 @@ def default_proposals(namespace: LogNamespace, request: Request) -> list[Proposa
     gauges = [variable.gauge for variable in variables if hasattr(variable, "gauge")]
     is_timely = any(gauge.drifts or gauge.window is not None for gauge in gauges)
     for side in ("in", "out"):
-        proposals += [Recent(events, side, last) for last in [_ALL] + [50, 2_000] * is_timely]
+        spans = [50, 2_000, *(last for last in (80_000, 3_200_000) if 20 * last < len(events))]
+        proposals += [Recent(events, side, last) for last in [_ALL] + spans * is_timely]
     offered = offered_localities(namespace, request.where)
     is_near = offered is None or offered[FRIEND] or offered[FOF]
     for variable in variables:
@@ -53,6 +56,7 @@ def default_proposals(namespace: LogNamespace, request: Request) -> list[Proposa
                 for side in ("in", "out")
                 for last in [_ALL] + [5, 50] * is_timely
             ]
+            new += _hub_proposals(events) if is_timely else []
         else:
             new = [Partners(namespace.lasting(Tied, stream, variable.side))]
         proposals += [
@@ -61,6 +65,17 @@ def default_proposals(namespace: LogNamespace, request: Request) -> list[Proposa
             if not any(vars(one) == vars(old) and type(one) is type(old) for old in proposals)
         ]
     return proposals
+
+
+def _hub_proposals(events: Stream) -> list[Proposal]:
+    """Cover every order of magnitude of a hub's events, or its few recent partners would weigh far too much."""
+    longest = {side: np.diff(events.rows(side).ptr).max() for side in ("in", "out")}
+    return [
+        HubRecent(events, side, last)
+        for side in longest
+        for last in (10, 300, 5_000, 50_000, 500_000)
+        if longest[side] > max(HUB_EVENTS, 4 * last)
+    ]
 
 
 @dataclass(frozen=True)
@@ -107,7 +122,7 @@ class AdaptiveSampler:
 
         lookup, chance, chances = Lookup(query), np.zeros(len(drawn)), []
         for proposal, draws, share in zip(self.proposals, made, shares.T, strict=True):
-            ways, each = proposal.ways(query, lookup), 1 / np.maximum(draws.totals, 1)
+            ways, each = proposal.ways(query, lookup) if share.any() else 0, 1 / np.maximum(draws.totals, 1)
             chance += ways * query.spread(share * each)
             chances += [ways * query.spread((share > 0) * each)] * for_tuning
         count = np.divide(drawn, self.draws * chance, out=np.ones(len(drawn)), where=drawn > 0)
@@ -154,13 +169,15 @@ class AdaptiveSampler:
         chances, loss = np.array(sample.chances)[:, is_drawn], loss[is_drawn]
         owner = rows.spread(np.arange(len(rows.members)))[is_drawn]
         least = np.array([proposal.least_share for proposal in self.proposals])
-        shares = self.shares / self.shares.sum()
+        # Those for hubs come on top, so that they take nothing from the other senders' proposals.
+        is_common = np.array([not isinstance(proposal, HubRecent) for proposal in self.proposals])
+        shares = self.shares / self.shares[is_common].sum()
         for _ in range(25 if loss.any() else 0):
             chance = shares @ chances
             gain = chances @ (loss * (sample.used @ shares)[owner] / chance**2)
             cost = np.bincount(owner, loss / chance, len(sample.used)) @ sample.used
             shares = shares * np.sqrt(np.divide(gain, cost, out=np.zeros(len(gain)), where=cost > 0))
-            shares = np.maximum(shares / shares.sum(), least)
+            shares = np.maximum(shares / shares[is_common].sum(), least)
         kept = shares >= _WORTHWHILE_SHARE
         proposals = [proposal for proposal, keep in zip(self.proposals, kept, strict=True) if keep]
         return dataclasses.replace(self, proposals=proposals, shares=shares[kept])

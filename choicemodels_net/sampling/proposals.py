@@ -198,6 +198,17 @@ class OwnRecent(Proposal):
         return np.maximum(ever - stream.rows("pair").search(pairs, query.starts, since)[0], 0)
 
 
+class HubRecent(OwnRecent):
+    """The same for busy senders alone. A pilot sees too few of their choices to be trusted with dropping it."""
+
+    least_share = 0.05
+
+    def has_any(self, choices: Choices) -> np.ndarray:
+        ptr = self.stream.rows(self.side).ptr
+        is_busy = ptr[choices.senders + 1] - ptr[choices.senders] > max(200, 4 * self.last)
+        return is_busy & super().has_any(choices)
+
+
 @dataclass(eq=False)
 class TwoSteps(Proposal):
     """The end of one of the two-step paths from the sender, all paths being equally likely."""

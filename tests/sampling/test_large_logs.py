@@ -11,7 +11,7 @@ import choicemodels_net as cmn
 from choicemodels_net.base import likelihood
 from choicemodels_net.choice import source
 from choicemodels_net.events import index_kernels, path_kernels
-from choicemodels_net.sampling import locality
+from choicemodels_net.sampling import adaptive, locality, proposals
 
 FORMULA = "chosen ~ log_received + has_repeat + log_recip + has_two_paths"
 LOG = cmn.EventLog(brute.random_events(7, 12_000, 300))
@@ -78,3 +78,16 @@ def test_few_draws_do_not_understate_the_information():
     np.testing.assert_allclose(
         np.diag(few.information(params)), np.diag(exact.information(params)), rtol=0.015
     )
+
+
+def test_proposals_for_hubs_keep_the_exact_target(monkeypatch):
+    monkeypatch.setattr(adaptive, "HUB_EVENTS", 1000)
+    events = brute.random_events(5, 7_000, 400)
+    events.loc[::3, "sender"], events.loc[1::3, "receiver"] = 0, 0
+    log = cmn.EventLog(events).select(start=8_000)
+    formula = "chosen ~ log_recency_repeat + log_recency_recip + has_repeat"
+    model = cmn.ConditionalLogit(formula, log, sampling="adaptive", seed=0)
+    exact = cmn.ConditionalLogit(formula, log, sampling="exact").fit()
+    assert (np.abs(model.fit().params - exact.params) < 0.5 * exact.bse).all()
+    (sampler,) = model._source._walks[0][0].samplers
+    assert sum(isinstance(proposal, proposals.HubRecent) for proposal in sampler.proposals) == 4
