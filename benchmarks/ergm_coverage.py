@@ -62,7 +62,7 @@ STUDIES = {
     "mle": (300, partial(static, GWESP, 150, [-5, 1.2, 1], QUICK)),
     "decay": (300, partial(static, "edges + gwesp", 150, [-4.6, 1, 0.4], QUICK)),
     "mple": (200, partial(static, GWESP, 150, [-5, 1.2, 1], {"method": "mple", "draws": 100})),
-    "mple-large": (40, partial(static, GWESP, 2000, [-7, 1.2, 1.6], {"method": "mple"})),
+    "mple-large": (160, partial(static, GWESP, 2000, [-7, 1.2, 1.6], {"method": "mple"})),
     "bayes": (100, partial(static, GWESP, 50, [-3.6, 1.2, 0.5], {"method": "bayes", "draws": 250})),
     "random-effects": (30, random_effects),
     "blocks": (

@@ -127,6 +127,11 @@ def test_degeneracy_is_an_error(method):
         ERGM("edges + triangle", nx.les_miserables_graph()).fit(method, 0)
 
 
+def test_a_model_that_matches_the_data_only_on_average_is_degenerate():
+    with pytest.raises(DegeneracyError, match="jumps between networks on either side"):
+        ERGM("edges + triangle", nx.lollipop_graph(12, 2)).fit(seed=0)
+
+
 def test_three_weighted_terms_on_a_small_dense_network():
     formula = "edges + gwdegree(0.5, fixed=TRUE) + gwesp(0.5, fixed=TRUE) + gwdsp(0.5, fixed=TRUE)"
     model = ERGM(formula, nx.karate_club_graph())
