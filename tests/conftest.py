@@ -30,9 +30,11 @@ def close_figures():
 
 if os.environ.get("NUMBA_DISABLE_JIT") == "1":
     # scripts/coverage runs the kernels as plain Python, where a test that takes long is given up.
+    from choicemodels_net.base import threads
     from choicemodels_net.events import shelf
     from choicemodels_net.network.terms import counts, graph
 
+    threads.thread_count = lambda n_jobs: 1  # only the main thread can be interrupted
     graph._count_bits = lambda word: int(word).bit_count()
     counts._compiled = lambda change: pytest.skip("a custom count is called by its address")
 

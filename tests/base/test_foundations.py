@@ -48,6 +48,7 @@ def test_an_interrupt_stops_the_blocks_that_have_not_begun():
         time.sleep(0.005)
         done.append(number)
 
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background jobs ignore it
     with pytest.raises(KeyboardInterrupt):
         for number, _ in enumerate(map_blocks(work, range(1000), n_jobs=2)):
             if number == 3:
