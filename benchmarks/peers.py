@@ -6,16 +6,18 @@ ergm.py and networks.py name the variables that find the other peers of the netw
 """
 
 import sys
+from importlib import import_module
 
 import numpy as np
-from ergm import faux_magnolia_high, faux_mesa_high, lazega, waves
 from measure import print_table
-from networks import block_models, p_models
-from peers_logs import latent_classes, relational_events, section_4_1
-from peers_tables import predicting, starting, tables
 
-SECTIONS = [section_4_1, relational_events, tables, predicting, latent_classes, starting]
-SECTIONS += [lazega, faux_mesa_high, faux_magnolia_high, waves, p_models, block_models]
+# Imported by name, because each timed process imports this file, and its memory must not count the others.
+SECTIONS = {
+    "peers_logs": ["section_4_1", "relational_events", "latent_classes"],
+    "peers_tables": ["tables", "predicting", "starting"],
+    "ergm": ["lazega", "faux_mesa_high", "faux_magnolia_high", "waves"],
+    "networks": ["p_models", "block_models"],
+}
 
 
 def row(comparison):
@@ -27,6 +29,11 @@ def row(comparison):
 
 
 if __name__ == "__main__":
-    chosen = [section for section in SECTIONS if section.__name__ in sys.argv[1:] or not sys.argv[1:]]
+    chosen = [
+        getattr(import_module(module), name)
+        for module, names in SECTIONS.items()
+        for name in names
+        if name in sys.argv[1:] or not sys.argv[1:]
+    ]
     header = ["Job", "Our seconds", "Fastest peer", "Its seconds", "Ratio", "MB, ours : its", "Difference"]
     print_table(header, (row(comparison) for section in chosen for comparison in section()))
