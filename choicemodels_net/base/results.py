@@ -251,4 +251,4 @@ class Results(Savable, LikelihoodModelResults):
         return self
 
 
-NOT_CONVERGED = "The fit did not converge, so these are not the maximum likelihood estimates."
+NOT_CONVERGED = "The fit did not converge, so these estimates are not reliable."
