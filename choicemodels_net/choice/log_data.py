@@ -24,7 +24,7 @@ from ..sampling.walks import all_candidates, batches
 from .log_source import LogSource
 from .mode import BoundMode, keys_of
 from .source import Modes
-from .table_data import check_weights, renumber
+from .table_data import check_weights, copies_to_learn_from, renumber
 
 MOST_TO_LEARN_FROM = 1_000_000  # chosen rows
 
@@ -127,11 +127,8 @@ class LogData:
     def sample(self, mode: BoundMode) -> tuple[LogColumns, np.ndarray | None]:
         learns = any(expression.states for expression in mode.all_expressions)
         most = MOST_TO_LEARN_FROM if learns else 200
-        choices = self.choices
-        if len(choices) > most:
-            choices = self.history.choices(
-                np.sort(choices.events)[:: -(-len(choices) // most)], self.namespace.choose
-            )
+        events = np.repeat(self.choices.events, copies_to_learn_from(self.weights) if learns else 1)
+        choices = self.history.choices(np.sort(events)[:: -(-len(events) // most)], self.namespace.choose)
         choices = choices.take(choices.by_sender())
         columns = LogColumns.read(
             self.namespace, keys_of(mode.all_expressions), Query.one_each(choices, choices.chosen)

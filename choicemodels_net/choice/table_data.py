@@ -23,6 +23,8 @@ from ..sampling.walks import ModeRows
 from .mode import BoundMode, keys_of
 from .source import Modes, RowSource
 
+_MOST_COPIED_ROWS = 5_000_000
+
 
 class NoChoices(ValueError):
     """A table is empty, or all of its choices were left out."""
@@ -197,7 +199,8 @@ class TableData:
     def sample(self, mode: BoundMode) -> tuple[TableColumns, np.ndarray | None]:
         if not any(expression.states for expression in mode.all_expressions):
             return TableColumns(self.namespace), None
-        rows = self._all_rows()
+        copies = copies_to_learn_from(self.weights, self.lengths)
+        rows = self.rows[ranges(np.repeat(self.begins, copies), np.repeat(self.lengths, copies))[1]]
         return TableColumns(self.namespace, rows), self.is_chosen[rows] & np.isin(rows, self._offered(mode))
 
     def alternatives(self, mode: BoundMode, expression: Expression) -> Iterator[TableColumns]:
@@ -305,6 +308,15 @@ def check_weights(weights: np.ndarray, name: Any) -> np.ndarray:
     if not (np.isfinite(weights) & (weights >= 0)).all():
         raise ValueError(f"The weights {name!r} must be frequencies: finite and not negative.")
     return weights
+
+
+def copies_to_learn_from(weights: np.ndarray, lengths: Any = 1) -> Any:
+    """Count how often transforms see each choice: as often as whole weights say, or in proportion if too often."""
+    if (weights != np.round(weights)).any():
+        return 1
+    rows = np.broadcast_to(lengths, weights.shape)
+    scale = min(1.0, max(rows.sum(), _MOST_COPIED_ROWS) / (weights @ rows))
+    return np.diff(np.round(np.cumsum(weights) * scale), prepend=0).astype(np.int64)
 
 
 def renumber(codes: np.ndarray, name: Any) -> np.ndarray:

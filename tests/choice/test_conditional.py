@@ -130,6 +130,18 @@ def test_integer_weights_equal_repeated_choices(options):
     assert (weighted.nobs, weighted.llnull) == pytest.approx((plain.nobs, plain.llnull))
 
 
+def test_transforms_learn_from_weights_as_from_repeated_choices():
+    table = brute.random_table(3)
+    table["w"] = 1 + 4 * (table.groupby("id")["z"].transform("max") > 2)
+    repeated = table.loc[table.index.repeat(table["w"])]
+    repeated = repeated.assign(id=5 * repeated["id"] + repeated.groupby(level=0).cumcount().to_numpy())
+    formula = "chosen ~ standardize(x) + bs(z, df=4)"
+    weighted = cmn.ConditionalLogit(formula, table, "id", weights="w").fit()
+    pd.testing.assert_series_equal(
+        weighted.params, cmn.ConditionalLogit(formula, repeated, "id").fit().params
+    )
+
+
 def test_weights_and_offsets_on_a_log():
     model = cmn.ConditionalLogit("chosen ~ recip", LOG, weights="amount", offset="log_deg")
     table = model.choice_table()

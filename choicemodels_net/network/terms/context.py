@@ -200,5 +200,5 @@ def _read(values: Any, what: str, network: Network) -> np.ndarray | Network:
         raise ValueError(f"{what} must be symmetric, because the network is undirected.")
     if not sparse.issparse(values) and np.count_nonzero(values) > _SPARSE_SHARE * values.size:
         return values
-    pairs = sparse.coo_array(values if network.directed else sparse.triu(values, 1))
+    pairs = sparse.coo_array(values if network.directed else sparse.triu(sparse.coo_array(values), 1))
     return network.with_edges(pairs.row, pairs.col, pairs.data)
