@@ -187,6 +187,23 @@ def waves():
     return against_peers("waves", "`TERGM`, three waves of 300 nodes")
 
 
+def prepare_small(tool):
+    graph, formula = nx.karate_club_graph(), "edges + nodematch('club')"
+    if tool == "ergmx":
+        import ergmx
+
+    def fit():
+        return ergmx.ergm(graph, formula) if tool == "ergmx" else cmn.ERGM(formula, graph).fit()
+
+    fit()
+    return lambda: np.asarray([fit() for _ in range(1000)][-1].params)
+
+
+def small_networks():
+    ours, peer = (measure(prepare_small, tool) for tool in ("ours", "ergmx"))
+    yield Comparison("`ERGM`, 1,000 exact fits of the karate club", ours, {"ergmx": peer})
+
+
 def prepare_large(network, method, labels):
     compile_kernels()
 

@@ -15,7 +15,7 @@ from measure import print_table
 SECTIONS = {
     "peers_logs": ["section_4_1", "relational_events", "latent_classes"],
     "peers_tables": ["tables", "predicting", "starting"],
-    "ergm": ["lazega", "faux_mesa_high", "faux_magnolia_high", "waves"],
+    "ergm": ["lazega", "faux_mesa_high", "faux_magnolia_high", "waves", "small_networks"],
     "networks": ["p_models", "block_models"],
 }
 
