@@ -17,7 +17,7 @@ import pandas as pd
 from board_data import choice_table
 from measure import Comparison, Measurement, measure
 
-LIMIT = 40  # seconds after which a peer is stopped
+LIMIT = 20  # seconds after which a peer is stopped
 
 
 def terms_of(table):
@@ -55,6 +55,7 @@ def xlogit(table, formula):
 def choicemodels(table, formula):
     from choicemodels import MultinomialLogit
 
+    sys.setrecursionlimit(10_000)  # patsy recurses once for each term
     x = terms_of(table)[0]
     data, expression = x.assign(choice=table["choice"], chosen=table["chosen"] * 1), " + ".join(x) + " - 1"
     return lambda: np.array(MultinomialLogit(data, expression, "choice", "chosen").fit().fitted_parameters)

@@ -142,6 +142,12 @@ def test_transforms_learn_from_weights_as_from_repeated_choices():
     )
 
 
+def test_many_dense_terms_match_the_plain_fit():
+    x = np.random.default_rng(0).normal(size=(len(TABLE), 60))
+    fit = cmn.ConditionalLogit.from_arrays(TABLE["chosen"], x, TABLE["id"]).fit()
+    assert_matches(fit, *brute.dense_fit(x, TABLE["chosen"], TABLE["id"])[:3])
+
+
 def test_weights_and_offsets_on_a_log():
     model = cmn.ConditionalLogit("chosen ~ recip", LOG, weights="amount", offset="log_deg")
     table = model.choice_table()
