@@ -44,7 +44,7 @@ def row(name):
     (small, _, first), (large, memory, second) = measure(both_sizes, name, context="fork").value
     switched = " (adaptive)" * ("adaptive" in second and "adaptive" not in first)
     times = f"{small:.3g}", f"{large:.3g}{switched}", f"{large / small:.1f}"
-    return name, f"{size:,} {unit}", *times, f"{memory:,.0f}"
+    return name, f"{size:,} {unit}", *times, f"{max(memory, 0):,.0f}"
 
 
 if __name__ == "__main__":

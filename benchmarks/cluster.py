@@ -21,7 +21,7 @@ N_EVENTS = 50_000_000
 def timed_fit(log, n_workers):
     def fit(log):
         model = cmn.DemixedLogit(TABLE_1, log, sampling=cmn.Stratified(100), seed=0)
-        return model.fit(client=client, memory_limit="4GB")
+        return model.fit(client=client, memory_limit="10GB")
 
     def cpu_seconds():
         return [time.process_time(), *client.run(time.process_time).values()]
@@ -44,7 +44,7 @@ def timed_fit(log, n_workers):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--choices", type=int, default=150_000)
+    parser.add_argument("--choices", type=int, default=350_000)
     parser.add_argument("--folder", type=Path, default=Path(tempfile.gettempdir()) / "venmo")
     arguments = parser.parse_args()
     folder = arguments.folder / str(N_EVENTS)
