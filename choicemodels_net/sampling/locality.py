@@ -76,8 +76,8 @@ class LocalitySampler:
         return int(max(quotas[(modes == mode) & (pools == np.arange(3))].sum() for mode in modes))
 
     def order(self, choices: Choices) -> np.ndarray:
-        """Order choices so that those which can share work come together."""
-        return np.lexsort((choices.ticks, choices.senders, self._hub_sets(choices)))
+        """Order choices so that those which can share work come together, and the dearest do not come last."""
+        return np.lexsort((choices.ticks, choices.senders, -self._hub_sets(choices)))
 
     def _hub_sets(self, choices: Choices) -> np.ndarray:
         """Mark, with a bit for each hub, those that are friends of each choice's sender."""
