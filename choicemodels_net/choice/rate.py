@@ -127,9 +127,9 @@ class RateModel(ChoiceModel[RateResults]):
     while features fade. Tied events do not see each other, and share the time since the previous ones. A recency
     is never read at an age below the shortest gap in the log.
 
-    Times that are rounded, such as dates without a time of day, make steps in which the rates are constant. That is
-    so if at least 20 events are tied, and the times lie on a grid with at most ten steps for each event, or
-    a hundred for each and 36,525 in all. The summary then says so. All other times are taken as exact.
+    Times that are rounded, such as whole seconds or dates without a time of day, make steps in which the rates are
+    constant. That is so if the log has at least 20 events, nearly all gaps between them are multiples of one step, and
+    the shortest is at most three steps. The summary then says so. All other times are taken as exact.
 
     Parameters
     ----------

@@ -14,7 +14,7 @@ from choicemodels_net.choice.pairs import engines
 from choicemodels_net.choice.sums.block import SplitBlock
 
 N, PERIOD = 4, (0.5, 64)
-EVENTS = brute.random_events(1, 24, N, n_times=60).query("sender != receiver")
+EVENTS = brute.random_events(1, 24, N, n_times=60).query("sender != receiver").head(19)  # too few for a grid
 NODES = pd.DataFrame({"node": [*range(N + 1), 1], "time": [0] * (N + 1) + [21], "x": [0, 1, 2, -1, 0.5, -2]})
 NODES = NODES.assign(entry=[0] * N + [12, 0], exit=[99] * N + [45, 99])
 LOG = cmn.EventLog(EVENTS, nodes=NODES)

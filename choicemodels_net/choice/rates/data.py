@@ -2,13 +2,13 @@
 
 import copy
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import fields, replace
 from functools import cached_property
 
 import numpy as np
 import pandas as pd
 
-from ...base.aliases import Time
+from ...base.aliases import Duration, Ticks, Time
 from ...events.clock import Clock
 from ...events.columns import LogColumns
 from ...events.history import History
@@ -21,28 +21,41 @@ from ..data.log_data import LogData
 from ..data.source import Modes
 from ..mode import BoundMode
 from .namespace import RateNamespace
-from .rounding import rounding_grid
+from .rounding import Grid, rounding_grid
 from .source import RateSource
 from .timing import Intervals, cut_period, scheduled_changes
 
 Period = tuple[Time, Time]
 _LEVEL_GRID = 200_000  # times
 _ROUNDING = 1e-15  # of a tick as a float
+_NANOSECOND, _MICROSECOND = 1e-9, 1_000  # in seconds; in nanoseconds
+
+
+class _InNanoseconds(History):
+    """A history whose ticks have more digits than the floats at which rates are read, but are whole microseconds."""
+
+    def window(self, length: Duration) -> Ticks:
+        return super().window(length) + _MICROSECOND - 1
 
 
 def _in_continuous_time(history: History) -> History:
-    """Let whole-number times have fractions: a window ends when it says, and a node is seen right after its event."""
-    if history.clock.kind != "int":
+    """Let times be read as floats: a window ends when it says, and a node is seen right after its event."""
+    clock, presence, events = history.clock, history.presence, history.events
+    is_whole = clock.kind == "int"
+    if not is_whole and (clock.unit > _NANOSECOND or (events.ticks % _MICROSECOND).any()):
         return history
-    presence, events = history.presence, history.events
     if presence is not None:
-        enter = presence.enter.astype(float)
+        enter, leave = (own.astype(float if is_whole else own.dtype) for own in presence.arrays[:2])
         if history.options.available == "seen":
             for nodes in (events.senders, events.receivers):
                 is_first = presence.enter[nodes] == events.ticks + 1
-                enter[nodes[is_first]] = np.nextafter(events.ticks[is_first], np.inf)
-        presence = replace(presence, enter=enter, leave=presence.leave.astype(float))
-    return replace(history, clock=Clock("float"), presence=presence)
+                first = events.ticks[is_first]
+                enter[nodes[is_first]] = np.nextafter(first, np.inf) if is_whole else first + _MICROSECOND - 1
+        presence = replace(presence, enter=enter, leave=leave)
+    if is_whole:
+        return replace(history, clock=Clock("float"), presence=presence)
+    parts = {field.name: getattr(history, field.name) for field in fields(history) if field.init}
+    return replace(_InNanoseconds(**parts), presence=presence)
 
 
 def _period_ticks(clock: Clock, period: Period) -> tuple[float, float]:
@@ -78,6 +91,7 @@ class RateData(LogData):
     """The selected events of a log that fall in a `period`, whose ends are ticks."""
 
     namespace: RateNamespace
+    grid: Grid | None = None
     other_way_with_gaps = "or leave such nodes out of nodes="
 
     def __init__(self, log: EventLog, choose: str, period: Period | None, environment: Environment) -> None:
@@ -105,11 +119,6 @@ class RateData(LogData):
         first, last = (self._time_text(tick) for tick in self.period)
         unit = "unit of time" if self.history.clock.is_numeric else "second"
         self.notes.append(f"Rates are per {unit}, from {first} to {last}.")
-        self.grid = rounding_grid(self.history.events.ticks, self.period, self.choices.ticks)
-        if self.grid is not None:
-            step = self.grid.step * self.history.clock.unit
-            length = f"{step:.6g}" if self.history.clock.is_numeric else str(pd.Timedelta(seconds=step))
-            self.notes.append(f"Times are rounded to steps of {length}, within which the rates are constant.")
 
     def _namespace_of(self, history: History, choose: str) -> RateNamespace:
         return RateNamespace(risk_set_of(_in_continuous_time(history), choose))
@@ -140,13 +149,19 @@ class RateData(LogData):
         return start, end
 
     def settle(self, modes: list[BoundMode]) -> None:
+        has_baseline = self.namespace.time_key in self.namespace.readings
+        self.grid = rounding_grid(self.history.events.ticks, self.period, self.choices.ticks, has_baseline)
+        if self.grid is not None:
+            step = self.grid.step * self.history.clock.unit
+            length = f"{step:.6g}" if self.history.clock.is_numeric else str(pd.Timedelta(seconds=step))
+            self.notes.append(f"Times are rounded to steps of {length}, within which the rates are constant.")
         super().settle(modes)
         (self._mode,) = modes
         origin = self.history.origin + self.history.timeline.never
         if self.grid is None:
             is_early = self.period[0] < origin - _ROUNDING * abs(origin)
         else:
-            is_early = self.grid.edges[1] <= origin
+            is_early = bool(self.grid.times(1) <= origin)
         if is_early and self.namespace.has_recency:
             raise ValueError(
                 "The period has times up to the log's origin=, at which recencies have no value. Give an earlier "
@@ -158,7 +173,9 @@ class RateData(LogData):
         """Raise if a node lacks an attribute while it is at risk, which may be between events."""
         cuts = np.concatenate([self.period, *scheduled_changes(self.history)])
         edges = np.unique(cuts.clip(*self.period))
-        ticks = (edges[:-1] + edges[1:]) / 2 if self.grid is None else self.grid.edges[1:]
+        ticks = (edges[:-1] + edges[1:]) / 2
+        if self.grid is not None:
+            ticks = self.grid.times(np.unique(self.grid.around(edges)) + 1)
         moments = self.choices.take(np.zeros(len(ticks), np.intp)).but(ticks=ticks)
         for variable, name in list(self.namespace.incomplete.items()):
             if isinstance(variable, NodeVariable | AtSender) and self.namespace.where is None:
@@ -174,9 +191,7 @@ class RateData(LogData):
 
     @cached_property
     def intervals(self) -> Intervals:
-        if self.grid is not None:
-            return Intervals(self.grid.edges, None, self.history.clock.unit, are_steps=True)
-        return cut_period(self.namespace, self._mode, self.period, self.choices)
+        return cut_period(self.namespace, self._mode, self.period, self.choices, self.grid)
 
     def is_constant(self, expression: Expression) -> bool:
         return False
@@ -185,7 +200,9 @@ class RateData(LogData):
         yield from super().alternatives(mode, expression)
         if self.namespace.time_key in expression.keys:  # an hour without events is a level too
             ticks = np.linspace(self.period[0], self.period[1], _LEVEL_GRID)[1:-1]
-            ticks = ticks if self.grid is None else self.grid.edges[1:]
+            if (grid := self.grid) is not None:
+                n_times = grid.n_steps if grid.is_coarse else min(grid.n_steps, _LEVEL_GRID)
+                ticks = grid.times(np.linspace(1, grid.n_steps, n_times).round())
             moments = self.choices.take(np.searchsorted(self.choices.ticks[:-1], ticks)).but(ticks=ticks)
             yield LogColumns.read(self.namespace, expression.keys, Query.one_each(moments, moments.chosen))
 

@@ -6,7 +6,8 @@ upper bound. Candidate times come at the rate of that bound, and each is an even
 A column that is monotone in time is bounded by its values at the ends of the step. For any other the steps are so short
 that it changes little, the bound has a margin, and every candidate checks it.
 
-A fit to rounded times has constant rates in each step, so it draws a Poisson number of tied events for each.
+A fit to rounded times has constant rates in each step, and so a Poisson number of tied events. The same bounds
+let it pass over the steps of a fine grid in which nothing happens.
 """
 
 import itertools
@@ -22,6 +23,7 @@ from ...events.log import EventLog
 from ..fitted import Fitted
 from ..mode import keys_of
 from ..rates.data import RateData
+from ..rates.rounding import Grid
 from ..rates.timing import given_cuts
 from .fitted import partners_of, refuse_aggregates
 from .general import alternatives, pick
@@ -54,6 +56,14 @@ class _Rates(NamedTuple):
 
     ends: tuple[np.ndarray, np.ndarray]
     terms: np.ndarray
+
+
+def _check_bound(rate: float, bound: float) -> None:
+    if rate > bound:
+        raise ValueError(
+            "Cannot simulate this model, since a term rises and falls too quickly between events to be "
+            "bounded. Use recencies and half-lives in their plain or log_ form, and window= for thresholds."
+        )
 
 
 class Process:
@@ -203,11 +213,7 @@ class Process:
                 and (tick := max(tick + generator.exponential() / bound, np.nextafter(tick, np.inf))) < end
             ):
                 rates = self._per_tick((now if is_constant else self._rates(tick)).terms)
-                if rates.sum() > bound * (1 + 1e-9):
-                    raise ValueError(
-                        "Cannot simulate this model, since a term rises and falls too quickly between events to be "
-                        "bounded. Use recencies and half-lives in their plain or log_ form, and window= for thresholds."
-                    )
+                _check_bound(rates.sum(), bound * (1 + 1e-9))
                 if generator.random() * bound < rates.sum():
                     self._record(now.ends, pick(rates, generator), tick)
                     break
@@ -223,20 +229,54 @@ class Process:
         self._is_drawn[self._append(np.array([sender]), np.array([receiver]), np.array([tick]), like)] = True
         self.n_drawn += 1
 
-    def run_steps(self, edges: np.ndarray, real: np.ndarray, most: int) -> None:
-        """Draw the events at the end of each step between `edges`. The `real` ones at some positions happen too."""
-        ticks, added = self._data.history.events.ticks[real].astype(float), 0
-        for begin, end in itertools.pairwise(edges):
-            upto = int(np.searchsorted(ticks, end))
-            self.add_real(real[added:upto])
-            added = upto
-            self._take_in(end - _JUST_BEFORE * (end - begin), end)
-            now = self._rates(end)
-            rates = self._per_tick(now.terms) * (end - begin)
+    def _draw_steps(self, grid: Grid, done: float, last: float, pace: float, most: int) -> float:
+        """Draw the events of the steps after `done`, up to the first that may have some or `last`. Return that step."""
+        generator, begin, end = self._generator, float(grid.times(done)), float(grid.times(done + 1))
+        cut = self._take_in(end - _JUST_BEFORE * (end - begin), float(grid.times(last)))
+        now = self._rates(end)
+        if last == done + 1 or cut <= end or not self._per_tick(now.terms).sum() * (end - begin) < 1:
+            step, rates = done + 1, self._per_tick(now.terms) * (end - begin)
             if not rates.sum() < _MOST_IN_A_STEP:
                 raise OverflowError
-            for _ in range(min(self._generator.poisson(rates.sum()), most - self.n_drawn)):
-                self._record(now.ends, pick(rates, self._generator), end)
+            n_events = generator.poisson(rates.sum())
+        else:
+            is_constant = not self._drifts and pace == np.inf
+            cut, bound = (
+                (cut, self._per_tick(now.terms).sum()) if is_constant else self._bound(now, end, cut, pace)
+            )
+            last, bound = float(grid.last_until(cut)), bound * (1 + _JUST_BEFORE)
+            if bound == np.inf:
+                raise OverflowError
+            first_candidate = begin + generator.exponential() / bound if bound > 0 else np.inf
+            if first_candidate >= grid.times(last):
+                return last
+            step = float(grid.last_until(first_candidate)) + 1
+            end = float(grid.times(step))
+            now = now if is_constant else self._rates(end)
+            rates = self._per_tick(now.terms)
+            _check_bound(rates.sum(), bound)
+            n_candidates = 1 + generator.poisson(bound * (end - first_candidate))
+            n_events = generator.binomial(n_candidates, rates.sum() / bound)
+        for _ in range(min(n_events, most - self.n_drawn)):
+            self._record(now.ends, pick(rates, generator), end)
+        return step
+
+    def run_steps(self, grid: Grid, real: np.ndarray, most: int) -> None:
+        """Draw the events at the end of each step of the `grid`. The `real` ones at some positions happen too."""
+        data = self._data
+        ticks, added = data.history.events.ticks[real].astype(float), 0
+        if grid.is_coarse:
+            cuts, pace = np.arange(grid.n_steps + 1.0), np.inf
+        else:
+            period = grid.ends[0], grid.ends[-1]
+            jumps, pace = given_cuts(data.namespace, self._mode, period, data.choices, grid)
+            cuts = np.union1d(grid.around(jumps), grid.last_until(np.append(ticks, period)))
+        for done, last in itertools.pairwise(cuts):
+            upto = int(np.searchsorted(ticks, grid.times(done + 1)))
+            self.add_real(real[added:upto])
+            added = upto
+            while done < last and self.n_drawn < most:
+                done = self._draw_steps(grid, done, last, pace, most)
             if self.n_drawn == most:
                 break
         self.add_real(real[added:])
@@ -244,7 +284,7 @@ class Process:
     def run(self, period: tuple[float, float], real: np.ndarray, most: int) -> None:
         """Draw the events of a period, in which the `real` ones at some positions happen too."""
         data = self._data
-        cuts, pace = given_cuts(data.namespace, self._mode, period, data.choices)
+        cuts, pace = given_cuts(data.namespace, self._mode, period, data.choices, None)
         ticks = data.history.events.ticks[real].astype(float)
         never = data.history.origin + data.history.timeline.never
         cuts = np.unique(np.concatenate([cuts, ticks, period, [never]]))
@@ -270,7 +310,7 @@ def replay_period(fitted: Fitted, n: int, seed: Seed) -> Iterator[tuple[Events, 
                 if data.grid is None:
                     process.run(data.period, real, most)
                 else:
-                    process.run_steps(data.grid.edges, real, most)
+                    process.run_steps(data.grid, real, most)
                 yield process.events, process.n_drawn == most
             except OverflowError:
                 yield process.events, True
@@ -285,12 +325,10 @@ def continue_in_time(fitted: Fitted, n_events: int, seed: Seed) -> EventLog:
     history, old = data.history, data.history.events
     refuse_aggregates(history)
     start, length = max(data.period[1], float(old.ticks[-1])), np.ptp(data.period)
-    steps = None
     if data.grid is not None:
-        steps = data.grid.step * np.arange(len(data.grid.edges))
         last = float(old.ticks[-1])  # which is on the grid
-        n_quiet = np.floor(max(data.grid.edges[-1] - last, 0) / data.grid.step + _JUST_BEFORE)
-        start, length = last + n_quiet * data.grid.step, steps[-1]
+        n_quiet = np.floor(max(data.grid.ends[-1] - last, 0) / data.grid.step + _JUST_BEFORE)
+        start, length = last + n_quiet * data.grid.step, data.grid.n_steps * data.grid.step
     process = Process(
         fitted, n_events, np.random.default_rng(seed), np.array([start + length / 1e6, start + length])
     )
@@ -299,10 +337,10 @@ def continue_in_time(fitted: Fitted, n_events: int, seed: Seed) -> EventLog:
     with progress("Simulating", n_events, "event") as bar:
         while (before := process.n_drawn) < n_events:
             try:
-                if steps is None:
+                if data.grid is None:
                     process.run((start, start + length), np.empty(0, int), n_events)
                 else:
-                    process.run_steps(start + steps, np.empty(0, int), n_events)
+                    process.run_steps(data.grid.continued(start), np.empty(0, int), n_events)
             except OverflowError:
                 raise ValueError(
                     f"The rates become infinite after {process.n_drawn:,} more events, since events raise them without "
