@@ -3,6 +3,8 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from .base.collector import collector_paused as _collector_paused
+
 __version__ = "0.2.0"
 
 # A name is imported on first use, so that a script pays only for the models that it runs.
@@ -85,7 +87,8 @@ def __getattr__(name: str) -> Any:
         return import_module(".datasets", __name__)
     if name not in _HOMES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f".{_HOMES[name]}", __name__), name)
+    with _collector_paused():
+        return getattr(import_module(f".{_HOMES[name]}", __name__), name)
 
 
 def __dir__() -> list[str]:

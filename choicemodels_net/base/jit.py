@@ -12,6 +12,9 @@ from pathlib import Path
 from typing import TypeVar
 
 import numba
+from numba.core.compiler import Compiler, CompileResult
+
+from .collector import collector_paused
 
 Function = TypeVar("Function", bound=Callable[..., object])
 
@@ -42,8 +45,19 @@ def _source_digest(filename: str) -> str:
     return hashlib.sha256(b"".join(_read_module(file)[0] for file in reached)).hexdigest()[:16]
 
 
+class _Compiler(Compiler):
+    """numba's compiler, which takes a fifth less time while the collector rests."""
+
+    def compile_extra(self, func: Callable[..., object]) -> CompileResult:
+        with collector_paused():
+            return super().compile_extra(func)
+
+
+_OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True, "pipeline_class": _Compiler}
+
+
 def _compile(function: Function, fastmath: set[str] | bool = False, **more: bool) -> Function:
-    options = {"nogil": True, "error_model": "numpy", "fastmath": fastmath, **more}
+    options = {**_OPTIONS, "fastmath": fastmath, **more}
     name = function.__qualname__
     try:
         function.__qualname__ = f"{name}-{_source_digest(function.__code__.co_filename)}"
@@ -69,13 +83,27 @@ def fused_kernel(function: Function) -> Function:
     return _compile(function, fastmath={"contract"})
 
 
+def lean_kernel(function: Function) -> Function:
+    """Like `kernel`, but it may neither allocate nor return arrays. Without reference counts it compiles sooner."""
+    return _compile(function, _nrt=False)
+
+
+def lean_vector_kernel(function: Function) -> Function:
+    """Compile a `vector_kernel` that is lean."""
+    return _compile(function, fastmath={"reassoc", "contract"}, _nrt=False)
+
+
+def lean_fused_kernel(function: Function) -> Function:
+    """Compile a `fused_kernel` that is lean."""
+    return _compile(function, fastmath={"contract"}, _nrt=False)
+
+
 def helper(function: Function) -> Function:
     """Compile a small function that only kernels call, for LLVM to inline.
 
     It may not allocate, and in return its array arguments cost no reference counting.
     """
-    options = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "_nrt": False, "forceinline": True}
-    return numba.njit(nogil=True, error_model="numpy", **options)(function)
+    return numba.njit(no_cpython_wrapper=True, _nrt=False, forceinline=True, **_OPTIONS)(function)
 
 
 def callback(function: Function) -> Function:
@@ -83,7 +111,7 @@ def callback(function: Function) -> Function:
 
     Like a `helper`, it may not allocate.
     """
-    return _compile(function, no_cpython_wrapper=True, _nrt=False)
+    return _compile(function, no_cpython_wrapper=True, no_cfunc_wrapper=False, _nrt=False)
 
 
 def address_of(function: numba.core.dispatcher.Dispatcher, signature: numba.core.typing.Signature) -> int:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.sparse import csr_array
 
-from .jit import vector_kernel
+from .jit import lean_vector_kernel
 
 _TILE = 1024  # rows whose utilities stay in the first-level cache
 
@@ -56,7 +56,7 @@ class Matrix:
         return np.vstack([self.dense[:, patterns], self.sparse[patterns].toarray().T])[self.order]
 
 
-@vector_kernel
+@lean_vector_kernel
 def _add_utilities(x: np.ndarray, params: np.ndarray, utility: np.ndarray) -> None:
     """Add each row's terms, times `params`, to `utility`."""
     for begin in range(0, len(utility), _TILE):

@@ -4,8 +4,9 @@ Both are accurate to about one unit in the last place.
 """
 
 import numpy as np
+from numba.extending import register_jitable
 
-from .jit import fused_kernel
+from .jit import lean_fused_kernel
 
 _LN2_HIGH, _LN2_LOW = 6.93147180369123816490e-01, 1.90821492927058770002e-10
 _ROUNDER = 1.5 * 2.0**52  # adding it leaves the nearest integer in a float's low bits
@@ -15,7 +16,7 @@ _SQRT_HALF_BITS = np.float64(np.sqrt(0.5)).view(np.int64)
 _ROUNDER_BITS = np.float64(_ROUNDER).view(np.int64)
 
 
-@fused_kernel
+@lean_fused_kernel
 def exp_nonpositive(values: np.ndarray) -> None:
     """Replace each value, none of them positive, by its exponential."""
     for position in range(len(values)):
@@ -32,10 +33,8 @@ def exp_nonpositive(values: np.ndarray) -> None:
         values[position] = 0.0 if x < -708.0 else (1.0 + series) * scale
 
 
-@fused_kernel
-def log_or_zero(values: np.ndarray) -> np.ndarray:
-    """Take logs of finite values, with log 0 = 0."""
-    logs = np.empty(len(values))
+@lean_fused_kernel
+def _write_logs(values: np.ndarray, logs: np.ndarray) -> None:
     for position in range(len(values)):
         x = np.float64(values[position])
         bits = x.view(np.int64)
@@ -49,4 +48,11 @@ def log_or_zero(values: np.ndarray) -> np.ndarray:
             series = (series + coefficient) * square
         log = power * _LN2_HIGH + (2.0 * ratio + (ratio * series + power * _LN2_LOW))
         logs[position] = log if x > 0.0 else (0.0 if x == 0.0 else np.nan)
+
+
+@register_jitable
+def log_or_zero(values: np.ndarray) -> np.ndarray:
+    """Take logs of finite values, with log 0 = 0, in a kernel or outside."""
+    logs = np.empty(len(values))
+    _write_logs(values, logs)
     return logs

@@ -6,27 +6,27 @@ Key `k` owns the entries ``ptr[k]:ptr[k + 1]``, and ``when[entry]`` is a positio
 import numpy as np
 from numba import int32, int64
 
-from ..base.jit import helper, kernel
+from ..base.jit import helper, lean_kernel
 from ..base.prefetch import prefetch
 
 _REPLAYED_TOGETHER = 16_384  # choices
 _AHEAD = 16  # rows between asking for memory and reading it
 
 
-@kernel
+@lean_kernel
 def count_keys(keys: np.ndarray, counts: np.ndarray) -> None:
     for position in range(len(keys)):
         counts[keys[position]] += 1
 
 
-@kernel
+@lean_kernel
 def scatter_positions(keys: np.ndarray, first: int, cursor: np.ndarray, when: np.ndarray) -> None:
     for position in range(len(keys)):
         when[cursor[keys[position]]] = first + position
         cursor[keys[position]] += 1
 
 
-@kernel
+@lean_kernel
 def list_ties(
     first: int,
     last: int,
@@ -76,7 +76,7 @@ def list_ties(
         ptr[owner + 1] = at
 
 
-@kernel
+@lean_kernel
 def running_totals(ptr: np.ndarray, totals: np.ndarray, half_lives: np.ndarray) -> None:
     """Sum each key's values in place, halving the sum over each unit of `half_lives` unless that is empty."""
     for key in range(len(ptr) - 1):
@@ -85,7 +85,7 @@ def running_totals(ptr: np.ndarray, totals: np.ndarray, half_lives: np.ndarray) 
             totals[entry] += kept * totals[entry - 1]
 
 
-@kernel
+@lean_kernel
 def totals_in_runs(
     ptr: np.ndarray,
     ticks: np.ndarray,
@@ -136,7 +136,7 @@ def is_present(presence: tuple[np.ndarray, ...], node: int, tick: float) -> bool
     )
 
 
-@kernel
+@lean_kernel
 def mark_absent(
     ptr: np.ndarray,
     begins: np.ndarray,
@@ -177,14 +177,14 @@ def search_together(values: np.ndarray, begin: int, end: int, wanted: np.ndarray
         length -= half
 
 
-@kernel
+@lean_kernel
 def count_less(values: np.ndarray, wanted: np.ndarray, counts: np.ndarray) -> None:
     """Count the sorted `values` that are less than each of `wanted`."""
     for row in range(0, len(wanted), 64):
         search_together(values, int64(0), len(values), wanted[row : row + 64], counts[row : row + 64])
 
 
-@kernel
+@lean_kernel
 def search(
     ptr: np.ndarray,
     when: np.ndarray,
@@ -207,7 +207,6 @@ def search(
             rank[row], last[row] = end - begin, end - 1 if end > begin else -1
 
 
-@kernel
 def search_by_replay(
     ptr: np.ndarray,
     when: np.ndarray,
@@ -218,29 +217,53 @@ def search_by_replay(
     last: np.ndarray,
 ) -> None:
     """Do as `search` does where each key has many rows, by replaying the entries in the span of `now`."""
-    earliest, latest = now.min(), now.max()
+    earliest, latest = int(now.min()), int(now.max())
     counts = np.zeros(len(ptr), np.int32)  # of each key's entries so far; the last stands for the key -1
     gain_ends = np.zeros(latest - earliest + 2, np.int32)
+    # Counting sorts put the keys that gain an entry, and then the choices, in the order of time.
+    _count_gains(ptr, when, earliest, latest, counts, gain_ends)
+    np.cumsum(gain_ends, out=gain_ends)
+    gains = np.empty(gain_ends[-1], np.int32)
+    # The entries are replayed for some choices at a time, whose rows then stay in the processor's cache.
+    step = max(_REPLAYED_TOGETHER, 2 * len(gain_ends))
+    work = counts, gain_ends, gains, np.empty_like(gain_ends), np.empty(min(step, len(now)), np.int32)
+    _replay(ptr, when, keys, starts, now, earliest, latest, work, rank, last)
+
+
+@lean_kernel
+def _count_gains(
+    ptr: np.ndarray, when: np.ndarray, earliest: int, latest: int, counts: np.ndarray, gain_ends: np.ndarray
+) -> None:
+    """Count each key's entries before `earliest`, and all keys' at each position from there to `latest`."""
     for key in range(len(ptr) - 1):
-        entry = first_not_before(when, int64(ptr[key]), int64(ptr[key + 1]), earliest)
+        entry = first_not_before(when, int64(ptr[key]), int64(ptr[key + 1]), int32(earliest))
         counts[key] = entry - ptr[key]
         while entry < ptr[key + 1] and when[entry] < latest:
             gain_ends[when[entry] - earliest + 1] += 1
             entry += 1
-    # Counting sorts put the keys that gain an entry, and then the choices, in the order of time.
-    for position in range(1, len(gain_ends)):
-        gain_ends[position] += gain_ends[position - 1]
-    gains = np.empty(gain_ends[-1], np.int32)
+
+
+@lean_kernel
+def _replay(
+    ptr: np.ndarray,
+    when: np.ndarray,
+    keys: np.ndarray,
+    starts: np.ndarray,
+    now: np.ndarray,
+    earliest: int,
+    latest: int,
+    work: tuple[np.ndarray, ...],
+    rank: np.ndarray,
+    last: np.ndarray,
+) -> None:
+    counts, gain_ends, gains, ends, in_time = work
     for key in range(len(ptr) - 1):
         entry = ptr[key] + counts[key]
         while entry < ptr[key + 1] and when[entry] < latest:
             gains[gain_ends[when[entry] - earliest]] = key
             gain_ends[when[entry] - earliest] += 1
             entry += 1
-
-    # The entries are replayed for some choices at a time, whose rows then stay in the processor's cache.
-    step = max(_REPLAYED_TOGETHER, 2 * len(gain_ends))
-    ends, in_time = np.empty(len(gain_ends), np.int32), np.empty(min(step, len(now)), np.int32)
+    step = len(in_time)
     for first in range(0, len(now), step):
         for position in range(len(ends)):
             ends[position] = 0
@@ -262,7 +285,7 @@ def search_by_replay(
             counts[key] -= 1
 
 
-@kernel
+@lean_kernel
 def find_changes(ptr: np.ndarray, when: np.ndarray, now: np.ndarray, changes: np.ndarray) -> int:
     """List ``choice * keys + key`` wherever a key gains an entry between the previous choice and that one."""
     found, n_keys = 0, len(ptr) - 1
@@ -277,7 +300,7 @@ def find_changes(ptr: np.ndarray, when: np.ndarray, now: np.ndarray, changes: np
     return found
 
 
-@kernel
+@lean_kernel
 def find_entries(
     ptr: np.ndarray,
     node: np.ndarray,

@@ -5,18 +5,19 @@ the count of each node in `touched`, and 0 elsewhere.
 """
 
 import numpy as np
-from numba import int64, uint32
+from numba import boolean, int64, uint32
 
-from ..base.jit import helper, kernel
+from ..base.jit import helper, lean_kernel
 from ..base.prefetch import prefetch
 from .index_kernels import first_not_before, search_together
 from .stream import HUB
 
 _NEVER = np.iinfo(np.int32).max
 SIEVE = 1 << 16  # entries of a table that stays in the cache
+SIEVE_FROM = 4096  # nodes, with fewer of which the tally stays there too
 
 
-@kernel
+@lean_kernel
 def sum_lengths(
     ptr: np.ndarray,
     node: np.ndarray,
@@ -108,11 +109,11 @@ def _clear(tally: np.ndarray, touched: np.ndarray, found: int) -> None:
         tally[uint32(touched[position])] = 0
 
 
-@kernel
+@lean_kernel
 def two_steps(
     first: tuple,
     second: tuple,
-    hubs: tuple,
+    shortcuts: tuple | None,
     senders: np.ndarray,
     now: np.ndarray,
     listing: bool,
@@ -122,22 +123,23 @@ def two_steps(
     tally: np.ndarray,
     touched: np.ndarray,
     work: np.ndarray,
-    sieve: np.ndarray,
+    queues: np.ndarray,
 ) -> None:
     """Count the middle nodes between each sender and other nodes, along a `first` and a `second` tie.
 
     Where ties cannot end, a run of choices by one sender only adds what is new: each middle node waits in the
-    queue of the first choice that sees more of its list. One with a long list is searched for each row
-    instead of walked, if that is less work.
+    queue of the first choice that sees more of its list. The `queues` come in as -1.
+
+    The `shortcuts` are the hubs, a sieve and room for some places. A hub is searched for each row instead of walked,
+    if that is less work. A small log passes None, and then their code is not compiled.
     """
     ptr1, node1, when1, sign1 = first
     ptr2, node2, when2, sign2 = second
-    hub_owner, hub_start, hub_node, hub_entry = hubs
+    if shortcuts is not None:
+        hub_owner, hub_start, hub_node, hub_entry, sieve, places = shortcuts
     cursor, stop, behind, searched = work[0], work[1], work[2], work[3]
     run_end = found = walked = n_searched = entry = longest = int64(0)
-    sifted, places, queues = nodes[:0], np.empty(64, np.int64), np.empty(len(senders), np.int32)
-    for choice in range(len(senders)):
-        queues[choice] = -1
+    sifted = nodes[:0]
     for choice in range(len(senders)):
         sender, moment = senders[choice], now[choice]
         if choice == run_end:
@@ -151,12 +153,13 @@ def two_steps(
                 and not len(sign1)
             ):
                 run_end += 1
-            rows = starts[run_end] - starts[choice]
-            longest = _NEVER if listing else max(HUB, 40 * rows)
-            _mark(sieve, sifted, False)
-            is_few = not listing and 32 * rows < min(SIEVE, len(ptr2))
-            sifted = nodes[starts[choice] : starts[run_end]] if is_few else nodes[:0]
-            _mark(sieve, sifted, True)
+            if shortcuts is not None:
+                rows = starts[run_end] - starts[choice]
+                longest = _NEVER if listing else max(HUB, 40 * rows)
+                _mark(sieve, sifted, boolean(False))
+                is_few = not listing and 32 * rows < min(SIEVE, len(ptr2))
+                sifted = nodes[starts[choice] : starts[run_end]] if is_few else nodes[:0]
+                _mark(sieve, sifted, boolean(True))
         end = first_not_before(when1, entry, int64(ptr1[sender + 1]), moment)
         for step in range(entry, end):
             prefetch(ptr2, node1[step])
@@ -168,21 +171,22 @@ def two_steps(
                 if tally[middle] == 0:
                     continue
                 tally[middle] = 0
-            if ptr2[middle + 1] - ptr2[middle] > longest:
-                searched[n_searched] = first_not_before(hub_owner, int64(0), len(hub_owner), middle)
-                n_searched += 1
-            else:
-                cursor[walked], stop[walked] = ptr2[middle], ptr2[middle + 1]
-                behind[walked], queues[choice] = queues[choice], walked
-                prefetch(node2, cursor[walked])
-                prefetch(when2, stop[walked] - 1)
-                walked += 1
+            if shortcuts is not None:
+                if ptr2[middle + 1] - ptr2[middle] > longest:
+                    searched[n_searched] = first_not_before(hub_owner, int64(0), len(hub_owner), middle)
+                    n_searched += 1
+                    continue
+            cursor[walked], stop[walked] = ptr2[middle], ptr2[middle + 1]
+            behind[walked], queues[choice] = queues[choice], walked
+            prefetch(node2, cursor[walked])
+            prefetch(when2, stop[walked] - 1)
+            walked += 1
         entry = end
         while queues[choice] >= 0:
             slot = queues[choice]
             queues[choice], begin = behind[slot], int64(cursor[slot])
             end = first_not_before(when2, begin, int64(stop[slot]), moment)
-            if len(sifted):
+            if shortcuts is not None and len(sifted):
                 found = _sift(node2, sign2, begin, end, sieve, tally, touched, found)
             else:
                 found = _walk(node2, sign2, begin, end, int64(1), tally, touched, found)
@@ -190,6 +194,8 @@ def two_steps(
                 due = first_not_before(now, int64(choice), run_end, when2[end] + 1)
                 cursor[slot], behind[slot], queues[due] = end, queues[due], slot
         _report(choice, listing, starts, nodes, counts, tally, touched, found)
+        if shortcuts is None:
+            continue
         for slot in range(n_searched):
             begin, end = hub_start[searched[slot]], hub_start[searched[slot] + 1]
             for first_row in range(starts[choice], starts[choice + 1], len(places)):
@@ -203,7 +209,7 @@ def two_steps(
     _clear(tally, touched, found)
 
 
-@kernel
+@lean_kernel
 def three_steps(
     outgoing: tuple,
     incoming: tuple,

@@ -340,10 +340,13 @@ class Paths(PairVariable):
     ) -> None:
         first, second = self.stream.ties(self.first), self.stream.ties(self.second)
         longest = (first.ptr[choices.senders + 1] - first.ptr[choices.senders]).max(initial=0)
+        hubs, shortcuts = self.stream.hubs(self.second), None
+        if len(hubs[0]) or self.stream.n_nodes >= path_kernels.SIEVE_FROM:
+            shortcuts = *hubs, np.zeros(path_kernels.SIEVE, bool), np.empty(64, np.int64)
         path_kernels.two_steps(
             tuple(first),
             tuple(second),
-            self.stream.hubs(self.second),
+            shortcuts,
             choices.senders,
             self.stream.now(choices.ticks),
             listing,
@@ -352,7 +355,7 @@ class Paths(PairVariable):
             counts,
             *self._scratch(),
             np.empty((4, longest), np.int32),
-            np.zeros(path_kernels.SIEVE, bool),
+            np.full(len(choices), -1, np.int32),
         )
 
     def _scratch(self) -> tuple[np.ndarray, np.ndarray]:

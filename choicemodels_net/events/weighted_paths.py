@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..base.jit import kernel
+from ..base.jit import lean_kernel
 from .array_store import scratch
 from .variables import Choices, PairGauge, Paths, Query
 
@@ -49,7 +49,7 @@ class WeightedPaths(Paths):
             _add_lesser(first_steps, tuple(ends), listing, rows, sums)
 
 
-@kernel
+@lean_kernel
 def _add_lesser(
     first_steps: tuple, second_steps: tuple, listing: bool, rows: tuple, sums: np.ndarray
 ) -> None:

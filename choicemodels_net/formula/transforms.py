@@ -8,7 +8,6 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 from patsy import Diff, Helmert, Poly, Sum, Treatment
-from scipy.interpolate import BSpline
 
 from ..base.aliases import Column, SavedState
 from .formulaic_adapter import TRANSFORMS, stateful_transform
@@ -122,6 +121,8 @@ def bs(
         _state["knots"] = np.concatenate([[low] * (degree + 1), np.sort(knots), [high] * (degree + 1)])
     knots = _state["knots"]
     size = len(knots) - degree - 1
+    from scipy.interpolate import BSpline  # slow to import
+
     columns = BSpline(knots, np.eye(size), degree)(np.clip(x, knots[0], knots[-1])).T
     columns[:, ~np.isfinite(x)] = np.nan
     first = 0 if include_intercept else 1

@@ -24,7 +24,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..base.jit import kernel
+from ..base.jit import lean_kernel
 from ..events.array_store import scratch
 from ..events.columns import LogColumns
 from ..events.namespace import LogNamespace
@@ -230,7 +230,7 @@ def _merge(
     return Query(choices, starts, nodes[: starts[-1]]), drawn[: starts[-1]].copy(), is_partner[: starts[-1]]
 
 
-@kernel
+@lean_kernel
 def _merge_parts(
     part_starts: np.ndarray,
     candidates: np.ndarray,

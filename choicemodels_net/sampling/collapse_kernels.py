@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from numba import int64, uint32
 
-from ..base.jit import helper, kernel
+from ..base.jit import helper, lean_kernel
 
 _ODD = np.uint64(0x9E3779B97F4A7C15)
 
@@ -39,7 +39,7 @@ def _scramble(state: np.uint64, bits: np.uint64) -> np.uint64:
     return (state ^ (state >> np.uint64(32))) * _ODD
 
 
-@kernel
+@lean_kernel
 def number_distinct(bits: np.ndarray, table: np.ndarray, codes: np.ndarray, firsts: np.ndarray) -> int:
     """Number the distinct columns of `bits` as they first occur. `table` is zeros, a power of two of them."""
     found, mask = 0, len(table) - 1
@@ -77,7 +77,7 @@ def _intern(table: np.ndarray, keys: np.ndarray, first: int, second: int, found:
     return found
 
 
-@kernel
+@lean_kernel
 def merge_listings(
     listing_starts: np.ndarray,
     listed: np.ndarray,
@@ -117,7 +117,7 @@ def merge_listings(
     return found
 
 
-@kernel
+@lean_kernel
 def fill_branches(
     branches: np.ndarray, values: np.ndarray, n_roots: int, table: np.ndarray, choice: np.ndarray
 ) -> None:
@@ -140,7 +140,7 @@ def _flip(nodes: np.ndarray, class_of: np.ndarray, members: np.ndarray) -> None:
         members[other] += 1
 
 
-@kernel
+@lean_kernel
 def collapse(
     senders: np.ndarray,
     chosen: np.ndarray,
@@ -169,7 +169,7 @@ def collapse(
     near_starts, near_nodes, near_branch = near
     change_starts, changed_node, changed_class = changes
     present, place, stranger_root, stranger_pattern = work[0], work[1], work[2], work[3]
-    shared, n_present, n_patterns, row = len(table) > 0, 0, 0, 0
+    shared, n_present, n_patterns, row = len(table) > 0, 0, int64(0), 0
     for kind in range(len(members)):
         if members[kind] and is_open[kind]:
             present[n_present], place[kind] = kind, n_present
@@ -244,7 +244,7 @@ def collapse(
     return n_patterns
 
 
-@kernel
+@lean_kernel
 def name_picks(
     senders: np.ndarray,
     chosen: np.ndarray,

@@ -121,7 +121,12 @@ class LocalitySampler:
             base, when = self._partners(int(sets[begin]))
             hubs = self._hubs[sets[begin] >> np.arange(len(self._hubs)) & 1 == 1], base, when, since
             some = tuple(field[begin:end] for field in fields)
-            work = marks, scratch("touched", n_nodes + 1), np.empty((4, max(longest, 3)), np.int32)
+            work = (
+                np.empty(1, np.uint64),
+                marks,
+                scratch("touched", n_nodes + 1),
+                np.empty((4, max(longest, 3)), np.int32),
+            )
             outputs = sizes[begin:end], starts[begin : end + 1], nodes, strata, count
             try:
                 late = np.searchsorted(when, some[3].min())

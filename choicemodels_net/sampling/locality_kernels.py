@@ -3,7 +3,7 @@
 import numpy as np
 from numba import int32, int64, uint32
 
-from ..base.jit import helper, kernel
+from ..base.jit import helper, lean_kernel
 from ..base.prefetch import prefetch
 from ..base.random import below
 from ..events.index_kernels import first_not_before, is_present
@@ -53,7 +53,7 @@ def _reach(
     return found
 
 
-@kernel
+@lean_kernel
 def draw_by_locality(
     ties: tuple,
     hubs: tuple,
@@ -61,6 +61,7 @@ def draw_by_locality(
     choices: tuple,
     plan: np.ndarray,
     seeds: np.ndarray,
+    state: np.ndarray,
     marks: np.ndarray,
     near: np.ndarray,
     work: np.ndarray,
@@ -83,7 +84,6 @@ def draw_by_locality(
     enter = open_times[0]
     senders, chosen, ticks, now, n_open = choices
     cursor, stop, due, need = work[0], work[1], work[2], work[3]
-    state = seeds[:1].copy()
     owner = int64(-1)
     first_friend = n_friends = n_near = n_base = base_now = int64(0)
     for choice in range(len(senders) + 1):

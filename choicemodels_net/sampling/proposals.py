@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 import numpy as np
 from numba import int64
 
-from ..base.jit import kernel
+from ..base.jit import lean_kernel
 from ..base.prefetch import prefetch
 from ..events.index_kernels import first_not_before
 from ..events.stream import Stream
@@ -242,7 +242,7 @@ class TwoSteps(Proposal):
         return lookup.get(self.paths, self.paths.at)
 
 
-@kernel
+@lean_kernel
 def _draw_paths(
     ptr1: np.ndarray,
     node1: np.ndarray,

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ..base.jit import kernel
+from ..base.jit import lean_kernel
 from ..formula.expression import Columns, Expression
 
 
@@ -104,7 +104,7 @@ def narrow(rows: Rows, where: Expression | None) -> Rows:
     return rows.take(kept, np.unique(starts), np.diff(starts) > 0)
 
 
-@kernel
+@lean_kernel
 def _keep(
     starts: np.ndarray,
     pattern: np.ndarray,
@@ -129,7 +129,7 @@ def _keep(
         kept[choice + 1] = found
 
 
-@kernel
+@lean_kernel
 def _renumber(
     old: np.ndarray, rows: np.ndarray, number: np.ndarray, new: np.ndarray, used: np.ndarray
 ) -> int:

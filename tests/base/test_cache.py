@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 
 import choicemodels_net
-from choicemodels_net.base import jit
+from choicemodels_net.base import collector, jit
 
 CALLER = """
 from .callee import scaled
@@ -33,6 +33,7 @@ def test_a_kernel_follows_a_constant_two_files_away(tmp_path):
     package = tmp_path / "toy"
     package.mkdir()
     shutil.copy(jit.__file__, package)
+    shutil.copy(collector.__file__, package)
     (package / "caller.py").write_text(CALLER)
     (package / "callee.py").write_text(CALLEE)
 

@@ -7,7 +7,7 @@ its own column of `x`, terms by rows. In the "shared" ones a row points to one o
 
 import numpy as np
 
-from ...base.jit import kernel, vector_kernel
+from ...base.jit import kernel, lean_kernel, lean_vector_kernel
 
 TILE = 256  # rows whose terms stay in the first-level cache
 # Sampling loses nothing to speak of from an alternative that is drawn this often, or whose draws weigh this little.
@@ -25,7 +25,7 @@ def padded(table: np.ndarray) -> np.ndarray:
     return result
 
 
-@kernel
+@lean_kernel
 def subtract_maxima(utility: np.ndarray, starts: np.ndarray, chosen: np.ndarray) -> None:
     """Shift each choice's utilities so that the best is 0, and copy the chosen row's to `chosen`."""
     for choice in range(len(chosen)):
@@ -39,7 +39,7 @@ def subtract_maxima(utility: np.ndarray, starts: np.ndarray, chosen: np.ndarray)
         chosen[choice] = rows[0]
 
 
-@vector_kernel
+@lean_vector_kernel
 def normalize(weight: np.ndarray, count: np.ndarray, starts: np.ndarray, totals: np.ndarray) -> None:
     """Turn `weight`, times `count` unless that is empty, into each choice's probabilities."""
     for row in range(len(count)):
@@ -55,7 +55,7 @@ def normalize(weight: np.ndarray, count: np.ndarray, starts: np.ndarray, totals:
             rows[row] *= inverse
 
 
-@vector_kernel
+@lean_vector_kernel
 def own_scores(x: np.ndarray, p: np.ndarray, starts: np.ndarray, scores: np.ndarray) -> None:
     """Write each choice's chosen row less its mean row under `p`."""
     for term in range(len(x)):
@@ -68,7 +68,7 @@ def own_scores(x: np.ndarray, p: np.ndarray, starts: np.ndarray, scores: np.ndar
             scores[choice, term] = total
 
 
-@vector_kernel
+@lean_vector_kernel
 def own_covariance(
     x: np.ndarray,
     mass: np.ndarray,
@@ -121,7 +121,7 @@ def own_covariance(
             total[i, j] = total[j, i]
 
 
-@vector_kernel
+@lean_vector_kernel
 def shared_means(
     x: np.ndarray,
     pattern: np.ndarray,
@@ -153,7 +153,7 @@ def shared_means(
             means[choice, term + 2], means[choice, term + 3] = s2, s3
 
 
-@kernel
+@lean_kernel
 def remove_sampling_bias(
     p: np.ndarray, drawn: np.ndarray, draws: np.ndarray, starts: np.ndarray, log_p: np.ndarray
 ) -> None:

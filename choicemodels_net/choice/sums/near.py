@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from numba import int64, uint32
 
-from ...base.jit import helper, kernel
+from ...base.jit import helper, lean_kernel
 from ...events.array_store import scratch
 from ...events.columns import LogColumns
 from ...events.variables import Choices, Listing
@@ -95,7 +95,8 @@ def neighbourhoods(
     )
     work = scratch("keys", collapser.n_nodes, np.int64), scratch("touched", collapser.n_nodes + 1)
     nodes = classes.first.copy(), classes.changes, classes.is_open
-    _sort_out(choices.senders, choices.chosen, listings, *nodes, may_pool, *work, out)
+    slots = np.zeros((4, _SLOTS + 1), np.int64), np.empty(collapser.n_nodes + 1, np.uint16)
+    _sort_out(choices.senders, choices.chosen, listings, *nodes, may_pool, *work, *slots, out)
 
     def columns(node_class: np.ndarray | None, values: np.ndarray, starts: np.ndarray) -> LogColumns:
         owner = np.repeat(np.arange(n), np.diff(starts))
@@ -148,7 +149,7 @@ def _pack_keys(
     return found
 
 
-@kernel
+@lean_kernel
 def _sort_out(
     senders: np.ndarray,
     chosen: np.ndarray,
@@ -159,19 +160,19 @@ def _sort_out(
     may_pool: bool,
     keys: np.ndarray,
     touched: np.ndarray,
+    slots: np.ndarray,
+    slot_of: np.ndarray,
     out: _Sorted,
 ) -> None:
     """Walk through the choices in time, and sort each one's near nodes into singles and pools.
 
-    `keys` is zeros, and is left so.
+    `keys` and `slots` are zeros, and `keys` is left so.
     """
     change_starts, changed_node, changed_class = changes
     n_variables = len(listings.starts)
     bits = min(62 // max(n_variables, 1), 30) if may_pool else 0
     # The last slot is for the nodes that join no pool.
-    slot_key, slot_size = np.zeros(_SLOTS + 1, np.int64), np.zeros(_SLOTS + 1, np.int64)
-    cursor, used = np.empty(_SLOTS + 1, np.int64), np.empty(_SLOTS, np.int64)
-    slot_of = np.empty(len(touched), np.uint16)
+    slot_key, slot_size, cursor, used = slots[0], slots[1], slots[2], slots[3]
     single = pool = 0
     for choice in range(len(senders)):
         for change in range(change_starts[choice], change_starts[choice + 1]):

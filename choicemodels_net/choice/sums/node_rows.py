@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 from numba import uint32
 
-from ...base.jit import kernel, vector_kernel
+from ...base.jit import lean_kernel, lean_vector_kernel
 from ...base.simd import exp_nonpositive
 from ...events.columns import LogColumns
 from ..likelihood.block_kernels import padded
@@ -87,7 +87,7 @@ class NodeRows:
         return products
 
 
-@kernel
+@lean_kernel
 def _weigh(
     index: np.ndarray,
     terms: np.ndarray,
@@ -114,7 +114,7 @@ def _weigh(
             tile[row] *= lasting_weights[uint32(entries[row])]
 
 
-@vector_kernel
+@lean_vector_kernel
 def _sum_segments(
     index: np.ndarray,
     terms: np.ndarray,
@@ -149,7 +149,7 @@ def _sum_segments(
             sums[1 + n_lasting + term, segment] = total
 
 
-@vector_kernel
+@lean_vector_kernel
 def _sum_products(terms: np.ndarray, mass: np.ndarray, products: np.ndarray) -> None:
     for begin in range(0, len(mass), _TILE):
         own = mass[begin : begin + _TILE]
@@ -163,7 +163,7 @@ def _sum_products(terms: np.ndarray, mass: np.ndarray, products: np.ndarray) -> 
                 products[j, i] = products[i, j]
 
 
-@kernel
+@lean_kernel
 def _sum_by_entry(index: np.ndarray, terms: np.ndarray, mass: np.ndarray, sums: np.ndarray) -> None:
     # Four rows at a time, so that a load need not wait for the address of the store before it.
     whole = len(index) - len(index) % 4

@@ -12,7 +12,7 @@ import numpy as np
 from numba import int64
 from numpy.polynomial.chebyshev import chebvander
 
-from ...base.jit import helper, kernel, vector_kernel
+from ...base.jit import helper, lean_kernel, lean_vector_kernel
 from ...events.index_kernels import first_not_before
 
 POINTS = 16
@@ -59,7 +59,7 @@ def _allowed_width(stretches: Stretches, track: int, start: float) -> float:
     return width
 
 
-@kernel
+@lean_kernel
 def cut_pieces(
     stretches: Stretches,
     times: np.ndarray,
@@ -99,7 +99,7 @@ def cut_pieces(
     return found
 
 
-@kernel
+@lean_kernel
 def time_rows(pieces: Pieces, times: np.ndarray, row_times: np.ndarray) -> None:
     """Write the time at which each row is evaluated."""
     for piece in range(len(pieces.track)):
@@ -158,7 +158,7 @@ def _add_rows(
             )
 
 
-@vector_kernel
+@lean_vector_kernel
 def sum_forward(
     pieces: Pieces,
     changes: np.ndarray,
@@ -169,20 +169,21 @@ def sum_forward(
     scales: np.ndarray,
     sums: np.ndarray,
     errors: np.ndarray,
+    work: np.ndarray,
 ) -> None:
     """Sum the rows' `weights`, and those times each lasting and each moving term, at every moment.
 
     `changes` are sorted by level and moment, with ends first. `errors` gets each moment's error of interpolation and
-    of rounding, in which a moving term counts by its entry in `scales`.
+    of rounding, in which a moving term counts by its entry in `scales`. `work` has `POINTS` columns, and one
+    more row than `sums`.
     """
     n_lasting, n_moving = lasting.shape[1], len(moving)
     for piece in range(len(pieces.track)):
         if pieces.level[piece] == DIRECT:
             row, length = pieces.rows[piece], pieces.end[piece] - pieces.first[piece]
-            _add_rows(
-                weights, lasting[pieces.track[piece]], moving, row, length, 1.0, sums, pieces.first[piece]
-            )
-    values, basis = np.zeros((len(sums), POINTS)), np.empty(POINTS)
+            first = int64(pieces.first[piece])
+            _add_rows(weights, lasting[pieces.track[piece]], moving, row, int64(length), 1.0, sums, first)
+    values, basis = work[1:], work[0]
     n_active, box_first, gross = 0, 0, 0.0
     for position in range(len(changes)):
         piece, ends = changes[position] >> 1, changes[position] & 1
@@ -201,7 +202,7 @@ def sum_forward(
         if ends and last & 1 and pieces.end[last >> 1] == moment:
             continue  # all pieces of the box end here
         gross += weights[row] + weights[row + POINTS - 1]
-        _add_rows(weights, lasting[track], moving, row, POINTS, 1.0 - 2 * ends, values, 0)
+        _add_rows(weights, lasting[track], moving, row, int64(POINTS), 1.0 - 2 * ends, values, int64(0))
         following = _moment_of(pieces, changes[position + 1])
         if following == moment:
             continue
@@ -224,17 +225,25 @@ def sum_forward(
                 sums[term, at] += total
 
 
-@vector_kernel
+@lean_vector_kernel
 def spread_backward(
-    pieces: Pieces, changes: np.ndarray, times: np.ndarray, factors: np.ndarray, mass: np.ndarray
+    pieces: Pieces,
+    changes: np.ndarray,
+    times: np.ndarray,
+    factors: np.ndarray,
+    mass: np.ndarray,
+    work: np.ndarray,
 ) -> None:
-    """Transpose `sum_forward`: write what each row adds to the sum of all moments, each times its factor."""
+    """Transpose `sum_forward`: write what each row adds to the sum of all moments, each times its factor.
+
+    `work` is two rows of `POINTS` zeros.
+    """
     for piece in range(len(pieces.track)):
         if pieces.level[piece] == DIRECT:
             shift = pieces.first[piece] - pieces.rows[piece]
             for row in range(pieces.rows[piece], pieces.rows[piece + 1]):
                 mass[row] = factors[row + shift]
-    so_far, basis, n_active = np.zeros(POINTS), np.empty(POINTS), 0
+    so_far, basis, n_active = work[0], work[1], 0
     for position in range(len(changes)):
         piece, ends = changes[position] >> 1, changes[position] & 1
         own = mass[pieces.rows[piece] : pieces.rows[piece] + POINTS]
@@ -242,7 +251,8 @@ def spread_backward(
             own[point] = so_far[point] - own[point] if ends else so_far[point]
         n_active += 1 - 2 * ends
         if n_active == 0:
-            so_far[:] = 0
+            for point in range(POINTS):
+                so_far[point] = 0
             continue
         inverse_width = math.ldexp(1.0, -pieces.level[piece])
         for at in range(_moment_of(pieces, changes[position]), _moment_of(pieces, changes[position + 1])):
@@ -251,9 +261,10 @@ def spread_backward(
                 so_far[point] += factors[at] * basis[point]
 
 
-@kernel
+@lean_kernel
 def list_stretches(
-    first_class: np.ndarray,
+    class_of: np.ndarray,
+    since: np.ndarray,
     change_starts: np.ndarray,
     changed_node: np.ndarray,
     changed_class: np.ndarray,
@@ -262,10 +273,10 @@ def list_stretches(
 ) -> int:
     """List the class, the first choice and the end of each stretch in which a node keeps its class.
 
-    Nodes that never change are only counted, by class. Return the number of stretches.
+    Nodes that never change are only counted, by class. Return the number of stretches. `class_of` comes in as the
+    first classes and `since` as zeros, and both are overwritten.
     """
-    class_of, since, found = first_class.copy(), np.zeros(len(first_class), np.int32), 0
-    n_choices = len(change_starts) - 1
+    found, n_choices = 0, len(change_starts) - 1
     for choice in range(n_choices):
         for change in range(change_starts[choice], change_starts[choice + 1]):
             node = changed_node[change]

@@ -72,7 +72,8 @@ class StrangerSum:
         errors = np.zeros((2, len(layout.times)))
         scales = 1 / np.maximum(self.rows.highest - self.rows.lowest, 1e-300)
         where = layout.pieces, layout.changes, layout.times
-        kernels.sum_forward(*where, weights, means, self.rows.terms, scales, sums, errors)
+        work = np.empty((len(sums) + 1, kernels.POINTS))
+        kernels.sum_forward(*where, weights, means, self.rows.terms, scales, sums, errors, work)
         errors[1] += kernels.ROUNDING * np.abs(sums[0])
         shares = member_weights * np.repeat(inverse, np.diff(layout.track_bounds))
         return Summed(self, self.sign * sums[:, layout.moment], errors[:, layout.moment], weights, shares)
@@ -103,8 +104,8 @@ class Summed:
         """
         layout = self.source.layout
         by_moment = self.source.sign * np.bincount(layout.moment, factors, len(layout.times))
-        mass = np.empty(len(self.row_weights))
-        kernels.spread_backward(layout.pieces, layout.changes, layout.times, by_moment, mass)
+        mass, work = np.empty(len(self.row_weights)), np.zeros((2, kernels.POINTS))
+        kernels.spread_backward(layout.pieces, layout.changes, layout.times, by_moment, mass, work)
         mass *= self.row_weights
         rows, n_tracks = self.source.rows, len(layout.track_bounds) - 1
         by_track = [
@@ -130,7 +131,8 @@ class StrangerPlanner:
         self._contexts = split.contexts(choices)
         changing = np.empty((3, 2 * len(classes.changes[1])), np.int64)
         unchanged = np.zeros(len(is_offered))
-        found = kernels.list_stretches(classes.first, *classes.changes, changing, unchanged)
+        nodes = classes.first.copy(), np.zeros(len(classes.first), np.int32)
+        found = kernels.list_stretches(*nodes, *classes.changes, changing, unchanged)
         steady = np.flatnonzero(unchanged)
         throughout = [steady, np.zeros_like(steady), np.full(len(steady), len(choices))]
         spans, counts = (
