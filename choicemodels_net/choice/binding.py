@@ -113,7 +113,7 @@ class Bound:
             given = self.data.conform(given)
         elif isinstance(given, EventLog):
             raise ValueError("The model was fitted to a DataFrame, so new data must be one too.")
-        data = _read(spec, in_memory(as_pandas(given)), self.environment, has_outcome)
+        data = _read(spec, in_memory(as_pandas(given)), self.environment, has_outcome, self.data)
         modes = self.modes.map(lambda mode: mode.on(data.namespace, self.environment))
         if settle:
             data.settle(modes.distinct)
@@ -188,14 +188,18 @@ def _count(weights: np.ndarray) -> float:
     return int(weights.sum()) if (weights == np.round(weights)).all() else float(weights.sum())
 
 
-def _read(spec: Spec, given: Given, environment: Environment, has_outcome: bool = True) -> Data:
+def _read(
+    spec: Spec, given: Given, environment: Environment, has_outcome: bool = True, like: Data | None = None
+) -> Data:
     if spec.missing is not None:
         check_option("missing", spec.missing, "raise", "drop")
     if isinstance(given, EventLog):
         if spec.groups is not None:
             raise ValueError("groups= is for tables. In an event log, each event is one choice.")
         if spec.family.reads_times:
-            return RateData(given, spec.choose, spec.period, environment)
+            return RateData(
+                given, spec.choose, spec.period, environment, like if isinstance(like, RateData) else None
+            )
         if spec.outcome == "set":
             return MessageData(given, spec.weights, spec.missing or given.options.missing, environment)
         return LogData(given, spec.choose, spec.weights, spec.missing or given.options.missing, environment)

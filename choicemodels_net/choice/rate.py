@@ -125,7 +125,9 @@ class RateModel(ChoiceModel[RateResults]):
 
     The likelihood integrates the rates over the whole period, through every expiry, change, entry and exit, and
     while features fade. Tied events do not see each other, and share the time since the previous ones. A recency
-    is never read at an age below the shortest gap in the log.
+    is never read at an age below the shortest gap in the log. Where there was no such event, it has one constant age:
+    the time from the start of the log, or of the period if that is earlier, to the period's end. If the log has an
+    ``origin``, it counts from there instead.
 
     Times that are rounded, such as whole seconds or dates without a time of day, make steps in which the rates are
     constant. That is so if the log has at least 20 events, nearly all gaps between them are multiples of one step, and
@@ -142,8 +144,7 @@ class RateModel(ChoiceModel[RateResults]):
         Who has a rate. For pairs, plain names describe the receiver or the pair, and ``sender.x`` the sender.
     period : (time, time), optional
         The start and the end of the observation. Every selected event in it counts. By default it runs from the
-        first selected time, whose events are history only, to the last. If it begins before the log, recencies count
-        from its start, unless the log has an ``origin``.
+        first selected time, whose events are history only, to the last.
     where : str, optional
         An expression that is true for the pairs, or senders, that are at risk.
     offset : str, optional

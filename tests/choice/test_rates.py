@@ -26,10 +26,10 @@ def feature(name, i, j, t, **scope):
 
 
 def recency(name, i, j, t):
-    """No event is nearer than 1 to another, and nothing is recent before the period."""
-    origin = min(PERIOD[0], EVENTS["time"].min() - 1)
+    """No event is nearer than 1 to another, and one that never was is as old as any can get."""
+    oldest = PERIOD[1] - min(PERIOD[0], EVENTS["time"].min())
     assert name == "recency_received"
-    last = max((e["time"] for e in RECORDS if e["receiver"] == j and e["time"] < t), default=origin)
+    last = max((e["time"] for e in RECORDS if e["receiver"] == j and e["time"] < t), default=t - oldest)
     return -np.log(max(t - last, 1))
 
 
@@ -110,6 +110,42 @@ def test_a_period_from_before_the_log_gives_recencies_no_unit_of_time(start, tmp
     )
     dates.save(tmp_path / "fit")
     assert cmn.load(tmp_path / "fit").model.loglike(dates.params) == pytest.approx(dates.llf)
+
+
+@pytest.mark.parametrize("origin", [None, -7])
+def test_never_is_constant_unless_the_log_has_an_origin(origin, tmp_path):
+    """Node 4 does nothing, so its rate shows what "never" is."""
+    log = cmn.EventLog(EVENTS, nodes=range(5), origin=origin)
+    fit = cmn.RateModel("chosen ~ log_recency_sent", log.select(end=40), choose="sender").fit()
+    fit.save(tmp_path / "fit")
+    first, last = EVENTS["time"].min(), EVENTS.query("time < 40")["time"].max()
+    late = pd.concat([EVENTS, EVENTS.head(1).assign(time=100, sender=4)], ignore_index=True)
+    ages = 100 - EVENTS.groupby("sender")["time"].max().reindex(range(5))
+    ages = ages.fillna(np.inf).clip(upper=last - first) if origin is None else ages.fillna(100 - origin)
+    rates = ages ** -fit.params.iloc[1]
+    for own in (fit, cmn.load(tmp_path / "fit")):
+        assert own.predict(cmn.EventLog(late, nodes=range(5))).iloc[-1] == pytest.approx(
+            rates[4] / rates.sum()
+        )
+
+
+def test_the_start_of_the_log_makes_no_trend():
+    """Pairs act at a constant rate, and each such event gets a reply after a wait of any order of magnitude."""
+    rng, n, end = np.random.default_rng(0), 40, 1000.0
+    calls = pd.DataFrame({"sender": rng.integers(n, size=400), "time": rng.uniform(0, end, 400)})
+    calls["receiver"] = (calls["sender"] + rng.integers(1, n, 400)) % n
+    replies = calls.rename(columns={"sender": "receiver", "receiver": "sender"})
+    replies["time"] += np.exp(rng.uniform(np.log(1e-3), np.log(100), 400))
+    log = cmn.EventLog(pd.concat([calls, replies.query("time < @end")], ignore_index=True), available="all")
+    formula = "chosen ~ log_recency_recip + has_recip"
+    fit, longer = (cmn.RateModel(formula, log, period=(start, end)).fit() for start in (0, -50))
+    assert fit.waiting_times()["expected"].head(20).sum() < 40
+    # Time in which all pairs are strangers says nothing about how the others fade.
+    assert longer.params["log_recency_recip"] == pytest.approx(fit.params["log_recency_recip"], abs=1e-5)
+    assert (
+        abs(fit.params["Intercept"] + fit.params.iloc[1] * -np.log(end) - np.log(400 / end / n / (n - 1)))
+        < 0.2
+    )
 
 
 @pytest.mark.parametrize("power", [1, 3])

@@ -54,12 +54,12 @@ class RateFamily(LogitFamily):
         source = problem.store.source
         notes: list[str] = []
         assert isinstance(source, RateSource)
-        if source.data.namespace.has_recency:
+        if source.data.namespace.has_recency and source.data.namespace.oldest is None:
             first = source.subset(source.order[:1]).batch(0)
             if (expected := _expected_events(first, problem.point(estimate.params))[1][1, 0]) > _FAR_TOO_MANY:
                 notes.append(
                     f"The model expects {expected:,.0f} events until the first. A recency counts from the log's origin "
-                    "where there was no event, so all are high just after it. Begin the period= later, or give the "
-                    "EventLog an earlier origin=."
+                    "where there was no event, so all are high just after it. Begin the period= later, or leave "
+                    "origin= out of the EventLog."
                 )
         return np.zeros(len(estimate.params), bool), notes

@@ -1,14 +1,12 @@
 """The events of a rate model, and the period in which they were watched for."""
 
-import copy
 from collections.abc import Iterator
-from dataclasses import fields, replace
+from datetime import timedelta
 from functools import cached_property
 
 import numpy as np
-import pandas as pd
 
-from ...base.aliases import Duration, Ticks, Time
+from ...base.aliases import Time
 from ...events.clock import Clock
 from ...events.columns import LogColumns
 from ...events.history import History
@@ -20,6 +18,7 @@ from ...sampling.collapse import sort_into_classes
 from ..data.log_data import LogData
 from ..data.source import Modes
 from ..mode import BoundMode
+from .history import in_continuous_time
 from .namespace import RateNamespace
 from .rounding import Grid, rounding_grid
 from .source import RateSource
@@ -28,34 +27,6 @@ from .timing import Intervals, cut_period, scheduled_changes
 Period = tuple[Time, Time]
 _LEVEL_GRID = 200_000  # times
 _ROUNDING = 1e-15  # of a tick as a float
-_NANOSECOND, _MICROSECOND = 1e-9, 1_000  # in seconds; in nanoseconds
-
-
-class _InNanoseconds(History):
-    """A history whose ticks have more digits than the floats at which rates are read, but are whole microseconds."""
-
-    def window(self, length: Duration) -> Ticks:
-        return super().window(length) + _MICROSECOND - 1
-
-
-def _in_continuous_time(history: History) -> History:
-    """Let times be read as floats: a window ends when it says, and a node is seen right after its event."""
-    clock, presence, events = history.clock, history.presence, history.events
-    is_whole = clock.kind == "int"
-    if not is_whole and (clock.unit > _NANOSECOND or (events.ticks % _MICROSECOND).any()):
-        return history
-    if presence is not None:
-        enter, leave = (own.astype(float if is_whole else own.dtype) for own in presence.arrays[:2])
-        if history.options.available == "seen":
-            for nodes in (events.senders, events.receivers):
-                is_first = presence.enter[nodes] == events.ticks + 1
-                first = events.ticks[is_first]
-                enter[nodes[is_first]] = np.nextafter(first, np.inf) if is_whole else first + _MICROSECOND - 1
-        presence = replace(presence, enter=enter, leave=leave)
-    if is_whole:
-        return replace(history, clock=Clock("float"), presence=presence)
-    parts = {field.name: getattr(history, field.name) for field in fields(history) if field.init}
-    return replace(_InNanoseconds(**parts), presence=presence)
 
 
 def _period_ticks(clock: Clock, period: Period) -> tuple[float, float]:
@@ -63,56 +34,53 @@ def _period_ticks(clock: Clock, period: Period) -> tuple[float, float]:
         raise ValueError(
             f"period= takes the start and the end of the observation, as (start, end), not {period!r}."
         )
+    clock = (
+        Clock("float") if clock.is_numeric else clock
+    )  # among whole numbers too, an end may have a fraction
     start, end = (float(clock.tick(edge, "period")) for edge in period)
     if not np.isfinite([start, end]).all():
         raise ValueError(f"period= needs finite times, not {period!r}.")
     return start, end
 
 
-def _with_early_origin(log: EventLog, period: Period | None) -> EventLog:
-    """Let recencies count from the start of a period that begins no later than the log.
-
-    Up to the origin a logged recency is 0, as for an event one unit of time ago, so the fit would depend on that unit.
-    """
-    history, clock = log.history, log.history.clock
-    if period is None or log.options.origin is not None:
-        return log
-    start, gaps = _period_ticks(clock, period)[0], np.diff(history.events.ticks)
-    if start > history.origin or not gaps.any():
-        return log
-    tick = min(start, float(history.origin - gaps[gaps > 0].min()))
-    origin = tick if clock.is_numeric else clock.times(np.array([tick], np.int64))[0]
-    log = copy.copy(log)
-    log.history = replace(history, options=replace(log.options, origin=origin))
-    return log
-
-
 class RateData(LogData):
-    """The selected events of a log that fall in a `period`, whose ends are ticks."""
+    """The selected events of a log that fall in a `period`, whose ends are ticks.
+
+    New data for a fit is read `like` the data of that fit.
+    """
 
     namespace: RateNamespace
     grid: Grid | None = None
     other_way_with_gaps = "or leave such nodes out of nodes="
 
-    def __init__(self, log: EventLog, choose: str, period: Period | None, environment: Environment) -> None:
+    def __init__(
+        self,
+        log: EventLog,
+        choose: str,
+        period: Period | None,
+        environment: Environment,
+        like: "RateData | None" = None,
+    ) -> None:
         if choose not in ("pair", "sender"):
             raise ValueError(f"A RateModel takes choose='pair' or choose='sender', not {choose!r}.")
         if log.is_sample:
             raise ValueError(
                 "A RateModel needs every event of its period, and this log is a sample. Use a shorter period=."
             )
-        super().__init__(_with_early_origin(log, period), choose, None, "raise", environment)
+        self.log, self._like = log, like
         selected = log.selected_ticks.astype(float)
         if not len(selected):
             raise ValueError(
                 "The log has no events left. Check the period and the conditions given to select()."
             )
         self.period = (selected[0], selected[-1]) if period is None else self._read_period(period, selected)
-        (start, end), ticks = self.period, self.choices.ticks.astype(float)
+        start, end = self.period
         if not start < end:
             raise ValueError(
                 "A RateModel needs a period of some length. Give period=(start, end), with start < end."
             )
+        super().__init__(log, choose, None, "raise", environment)
+        ticks = self.choices.ticks.astype(float)
         self.choices = self.choices.take(
             ((ticks > start) if period is None else (ticks >= start)) & (ticks <= end)
         )
@@ -121,17 +89,22 @@ class RateData(LogData):
         self.notes.append(f"Rates are per {unit}, from {first} to {last}.")
 
     def _namespace_of(self, history: History, choose: str) -> RateNamespace:
-        return RateNamespace(risk_set_of(_in_continuous_time(history), choose))
+        # A "never" that aged from the first event would give all such rates a steep trend from there on.
+        earliest, unit = min(float(history.origin), self.period[0]), history.clock.unit
+        oldest = (self.period[1] - earliest) * unit if history.options.origin is None else None
+        oldest = oldest if self._like is None else self._like.namespace.oldest
+        never = None if oldest is None else earliest - float(history.origin) - 2 * oldest / unit
+        return RateNamespace(risk_set_of(in_continuous_time(history, never), choose), oldest)
 
     def _lacks_intercept(self, mode: BoundMode) -> bool:
         return False
 
     def _time_text(self, tick: float) -> str:
-        clock = self.history.clock
+        clock = self.log.history.clock
         return f"{tick:.12g}" if clock.is_numeric else str(clock.times(np.array([tick], np.int64))[0])
 
     def _read_period(self, period: Period, selected: np.ndarray) -> tuple[float, float]:
-        history = self.history
+        history = self.log.history
         start, end = _period_ticks(history.clock, period)
         # Events that were cut off by their time would count as a stretch in which nothing happened.
         ticks = history.events.ticks.astype(float)
@@ -152,8 +125,7 @@ class RateData(LogData):
         has_baseline = self.namespace.time_key in self.namespace.readings
         self.grid = rounding_grid(self.history.events.ticks, self.period, self.choices.ticks, has_baseline)
         if self.grid is not None:
-            step = self.grid.step * self.history.clock.unit
-            length = f"{step:.6g}" if self.history.clock.is_numeric else str(pd.Timedelta(seconds=step))
+            length = self._length_text(self.grid.step * self.history.clock.unit)
             self.notes.append(f"Times are rounded to steps of {length}, within which the rates are constant.")
         super().settle(modes)
         (self._mode,) = modes
@@ -167,7 +139,12 @@ class RateData(LogData):
                 "The period has times up to the log's origin=, at which recencies have no value. Give an earlier "
                 "origin=, or a later period=."
             )
+        if self.namespace.has_recency and (oldest := self.namespace.oldest) is not None:
+            self.notes.append(f"A recency that never was has the constant age {self._length_text(oldest)}.")
         self._refuse_gaps()
+
+    def _length_text(self, length: float) -> str:
+        return f"{length:.6g}" if self.history.clock.is_numeric else str(timedelta(seconds=length))
 
     def _refuse_gaps(self) -> None:
         """Raise if a node lacks an attribute while it is at risk, which may be between events."""

@@ -37,15 +37,19 @@ class Time(EventVariable):
         return self.at(choices.ticks)
 
 
-def _capped(function: Callable[..., Column], highest: float, values: np.ndarray) -> Column:
-    return function(np.minimum(values, highest))
+def _capped(function: Callable[..., Column], lowest: float, highest: float, values: np.ndarray) -> Column:
+    return function(np.clip(values, lowest, highest))
 
 
 class RateNamespace(ChoiceSetNamespace):
-    """A log's names and the intercept. Of the events' columns, only the time has a value between events."""
+    """A log's names and the intercept. Of the events' columns, only the time has a value between events.
 
-    def __init__(self, risk_set: RiskSet) -> None:
+    No recency is read at an age above `oldest`, in units of time, if that is given.
+    """
+
+    def __init__(self, risk_set: RiskSet, oldest: float | None) -> None:
         super().__init__(risk_set)
+        self.oldest = oldest
         self.time, self.time_key = Time(self.history.clock), f"event.{self.history.options.time}"
         self.readings[INTERCEPT] = Reading((_One(),), itself, is_given=True, is_symmetric=True)
 
@@ -65,7 +69,8 @@ class RateNamespace(ChoiceSetNamespace):
         if reading.feature is None or not reading.feature.feature.measure.drifts:
             return reading
         highest = 1 / (self.shortest_gap * self.history.clock.unit)
-        return replace(reading, function=partial(_capped, reading.function, highest))
+        lowest = 0.0 if self.oldest is None else 1 / self.oldest
+        return replace(reading, function=partial(_capped, reading.function, lowest, highest))
 
     def known_names(self) -> list[str]:
         return [

@@ -114,7 +114,7 @@ class RateSource(RowSource):
     def _just_after_origin(self) -> np.ndarray:
         """Spread 1 over the first moments, evenly in the log of time, if every recency is high then."""
         history, shares = self.data.history, np.zeros(len(self._moments))
-        if self.data.namespace.has_recency:
+        if self.data.namespace.has_recency and self.data.namespace.oldest is None:
             age = history.timeline.elapsed(self._moments.ticks) - history.timeline.never
             is_early = (age > 0) & (history.events.now(self._moments.ticks) < _EARLY_EVENTS)
             shares[is_early] = (
