@@ -148,7 +148,7 @@ class _Timed(Gauge):
 
     def _time_of(self, entries: np.ndarray, otherwise: float = 0.0) -> np.ndarray:
         """Tell when `entries` happened, with `otherwise` for -1."""
-        ticks = self.stream.ticks[self.lists.when.take(entries, mode="clip")]
+        ticks = self.stream.ticks.take(self.lists.when.take(entries, mode="clip"), mode="clip")
         return np.where(entries >= 0, self.timeline.elapsed(ticks), otherwise)
 
 

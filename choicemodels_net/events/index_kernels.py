@@ -10,7 +10,9 @@ from ..base.jit import helper, lean_kernel
 from ..base.prefetch import prefetch
 
 _REPLAYED_TOGETHER = 16_384  # choices
-_AHEAD = 16  # rows between asking for memory and reading it
+_AHEAD = 24  # rows between asking for memory and reading it
+_SLOTS_PER_ENTRY, _ODD = 16, np.uint64(0x9E3779B97F4A7C15)
+_TAIL = 8  # entries at the end of a list that are compared all at once
 
 
 @lean_kernel
@@ -201,9 +203,18 @@ def search(
         last[row], rank[row] = (ptr[key], ptr[key + 1]) if key >= 0 else (int32(0), int32(0))
     for choice in range(len(now)):
         for row in range(starts[choice], starts[choice + 1]):
-            prefetch(when, rank[min(row + _AHEAD, len(rank) - 1)] - 1)
-            begin = int64(last[row])
-            end = first_not_before(when, begin, int64(rank[row]), now[choice])
+            ahead = rank[min(row + _AHEAD, len(rank) - 1)]
+            prefetch(when, ahead - 1)
+            prefetch(when, ahead - _TAIL)
+            begin, end = int64(last[row]), int64(rank[row])
+            if end > begin:
+                # Most lists are short, or have few entries to come. Counting those takes no branch.
+                later = 0
+                for back in range(1, _TAIL + 1):
+                    later += when[np.uint64(max(end - back, begin))] >= now[choice]
+                end = max(end - later, begin)
+                if later == _TAIL:
+                    end = first_not_before(when, begin, end, now[choice])
             rank[row], last[row] = end - begin, end - 1 if end > begin else -1
 
 
@@ -300,6 +311,15 @@ def find_changes(ptr: np.ndarray, when: np.ndarray, now: np.ndarray, changes: np
     return found
 
 
+@helper
+def _slot_of(table: np.ndarray, mask: int, node: np.ndarray, wanted: int) -> int:
+    """Find the slot that holds the `wanted` node's entry plus 1, or else the empty one where it would go."""
+    slot = np.uint64(wanted) * _ODD >> np.uint64(32) & np.uint64(mask)
+    while table[slot] and node[np.uint64(table[slot] - 1)] != wanted:
+        slot = np.uint64(int64(slot) + 1 & mask)
+    return slot
+
+
 @lean_kernel
 def find_entries(
     ptr: np.ndarray,
@@ -307,17 +327,25 @@ def find_entries(
     senders: np.ndarray,
     starts: np.ndarray,
     nodes: np.ndarray,
-    slot: np.ndarray,
+    table: np.ndarray,
     entries: np.ndarray,
 ) -> None:
-    """Find each row's node in its sender's list, or -1. A run of choices by one sender reads it once."""
+    """Find each row's node in its sender's list, or -1. A run of choices by one sender reads it once.
+
+    The list goes into as little of the hash `table` as it needs, which then stays in the cache. That is zeros,
+    twice as long as `ptr`, and is left so.
+    """
+    mask = int64(0)
     for choice in range(len(senders)):
         sender = senders[choice]
         if choice == 0 or sender != senders[choice - 1]:
+            mask = int64(0)
+            while mask < _SLOTS_PER_ENTRY * (ptr[sender + 1] - ptr[sender]) and mask < len(ptr):
+                mask = 2 * mask + 1
             for entry in range(ptr[sender], ptr[sender + 1]):
-                slot[node[entry]] = entry + 1
+                table[_slot_of(table, mask, node, node[entry])] = entry + 1
         for row in range(starts[choice], starts[choice + 1]):
-            entries[row] = slot[nodes[row]] - 1
+            entries[row] = table[_slot_of(table, mask, node, nodes[row])] - 1
         if choice == len(senders) - 1 or sender != senders[choice + 1]:
-            for entry in range(ptr[sender], ptr[sender + 1]):
-                slot[node[entry]] = 0
+            for slot in range(mask + 1):
+                table[slot] = 0

@@ -9,11 +9,12 @@ from numba import boolean, int64, uint32
 
 from ..base.jit import helper, lean_kernel
 from ..base.prefetch import prefetch
-from .index_kernels import first_not_before, search_together
-from .stream import HUB
+from .index_kernels import first_not_before
+from .stream import HUB, HubTies
 
 _NEVER = np.iinfo(np.int32).max
-SIEVE = 1 << 16  # entries of a table that stays in the cache
+_STEPS_PER_SEARCH = 12  # of a walk, which cost as much as looking for one node among a hub's ties
+SIEVE = 1 << 18  # entries of a table that stays in the cache
 SIEVE_FROM = 4096  # nodes, with fewer of which the tally stays there too
 
 
@@ -109,6 +110,26 @@ def _clear(tally: np.ndarray, touched: np.ndarray, found: int) -> None:
         tally[uint32(touched[position])] = 0
 
 
+@helper
+def _search_hub(
+    hubs: HubTies, hub: int, now: int, nodes: np.ndarray, places: np.ndarray, counts: np.ndarray
+) -> None:
+    """Add 1 to the count of each node that is tied to a hub by `now`. Those of some `places` are read together."""
+    first, mask = hubs.firsts[hub], hubs.firsts[hub + 1] - hubs.firsts[hub] - 1
+    for begin in range(0, len(nodes), places.shape[1]):
+        n_rows = min(places.shape[1], len(nodes) - begin)
+        for row in range(n_rows):
+            bucket = first + (nodes[begin + row] & mask)
+            places[0, row], places[1, row] = hubs.ptr[bucket], hubs.ptr[bucket + 1]
+            prefetch(hubs.ties, 2 * places[0, row])
+        for row in range(n_rows):
+            node, total = nodes[begin + row], 0
+            for entry in range(np.uint64(places[0, row]), np.uint64(places[1, row])):
+                is_tied = (hubs.ties[entry, 0] == node) & (hubs.ties[entry, 1] < now)
+                total += is_tied * (hubs.sign[entry] if len(hubs.sign) else 1)
+            counts[begin + row] += total
+
+
 @lean_kernel
 def two_steps(
     first: tuple,
@@ -136,7 +157,7 @@ def two_steps(
     ptr1, node1, when1, sign1 = first
     ptr2, node2, when2, sign2 = second
     if shortcuts is not None:
-        hub_owner, hub_start, hub_node, hub_entry, sieve, places = shortcuts
+        hubs, sieve, places = shortcuts
     cursor, stop, behind, searched = work[0], work[1], work[2], work[3]
     run_end = found = walked = n_searched = entry = longest = int64(0)
     sifted = nodes[:0]
@@ -155,7 +176,7 @@ def two_steps(
                 run_end += 1
             if shortcuts is not None:
                 rows = starts[run_end] - starts[choice]
-                longest = _NEVER if listing else max(HUB, 40 * rows)
+                longest = _NEVER if listing else max(HUB, _STEPS_PER_SEARCH * rows)
                 _mark(sieve, sifted, boolean(False))
                 is_few = not listing and 32 * rows < min(SIEVE, len(ptr2))
                 sifted = nodes[starts[choice] : starts[run_end]] if is_few else nodes[:0]
@@ -173,7 +194,7 @@ def two_steps(
                 tally[middle] = 0
             if shortcuts is not None:
                 if ptr2[middle + 1] - ptr2[middle] > longest:
-                    searched[n_searched] = first_not_before(hub_owner, int64(0), len(hub_owner), middle)
+                    searched[n_searched] = first_not_before(hubs.owners, int64(0), len(hubs.owners), middle)
                     n_searched += 1
                     continue
             cursor[walked], stop[walked] = ptr2[middle], ptr2[middle + 1]
@@ -197,15 +218,8 @@ def two_steps(
         if shortcuts is None:
             continue
         for slot in range(n_searched):
-            begin, end = hub_start[searched[slot]], hub_start[searched[slot] + 1]
-            for first_row in range(starts[choice], starts[choice + 1], len(places)):
-                some = nodes[first_row : min(first_row + len(places), starts[choice + 1])]
-                search_together(hub_node, begin, end, some, places)
-                for row in range(len(some)):
-                    at = places[row]
-                    while at < end and hub_node[at] == some[row] and when2[hub_entry[at]] < moment:
-                        counts[first_row + row] += sign2[hub_entry[at]] if len(sign2) else 1
-                        at += 1
+            own = slice(starts[choice], starts[choice + 1])
+            _search_hub(hubs, searched[slot], moment, nodes[own], places, counts[own])
     _clear(tally, touched, found)
 
 

@@ -62,9 +62,23 @@ class TieLists(NamedTuple):
         """Find each row's entry in its sender's list of lasting ties, at any time, or -1."""
         entries = np.empty(len(nodes), np.int32)
         kernels.find_entries(
-            self.ptr, self.node, senders, starts, nodes, scratch("zeros", len(self.ptr)), entries
+            self.ptr, self.node, senders, starts, nodes, scratch("zeros", 2 * len(self.ptr)), entries
         )
         return entries
+
+
+class HubTies(NamedTuple):
+    """The ties of the nodes that have most, in hash tables.
+
+    Hub ``owners[h]`` has a power of two of buckets, from ``firsts[h]`` on, and a node's low bits pick one.
+    Bucket b holds ``ties[ptr[b]:ptr[b + 1]]``, each a node and a position, with its `sign` as in `TieLists`.
+    """
+
+    owners: np.ndarray
+    firsts: np.ndarray
+    ptr: np.ndarray
+    ties: np.ndarray
+    sign: np.ndarray
 
 
 def ranges(begins: np.ndarray, lengths: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -212,20 +226,23 @@ class Stream:
 
         return TieLists(*self.part(f"ties {side}", build))
 
-    def hubs(self, side: str) -> Arrays:
-        """Sort the longest lists of ties by node. Return their owners, their starts, and nodes and entries."""
+    def hubs(self, side: str) -> HubTies:
+        """Sort the longest lists of ties into buckets by node."""
 
-        def build() -> Arrays:
+        def build() -> HubTies:
             ties = self.ties(side)
             lengths = np.diff(ties.ptr)
             owners = np.flatnonzero(lengths > HUB).astype(np.int32)
-            starts, entries = ranges(ties.ptr[owners], lengths[owners])
-            order = np.argsort(
-                np.repeat(owners.astype(np.int64) << 32, lengths[owners]) + ties.node[entries], kind="stable"
-            )
-            return owners, starts, ties.node[entries[order]], entries[order].astype(np.int32)
+            lengths = lengths[owners]
+            entries, n_buckets = ranges(ties.ptr[owners], lengths)[1], 1 << np.log2(lengths).astype(np.int64)
+            firsts = np.append(0, np.cumsum(n_buckets))
+            buckets = np.repeat(firsts[:-1], lengths) + (ties.node[entries] & np.repeat(n_buckets - 1, lengths))
+            ptr, order = group(buckets.astype(np.int32), firsts[-1])
+            entries = entries[order]
+            sign = ties.sign[entries] if len(ties.sign) else ties.sign
+            return HubTies(owners, firsts, ptr, np.column_stack([ties.node[entries], ties.when[entries]]), sign)
 
-        return self.part(f"hubs {side}", build)
+        return HubTies(*self.part(f"buckets of hubs {side}", build))
 
     def within(self, window: float) -> "Stream":
         """Make the stream whose ties last for `window` after each row."""

@@ -341,8 +341,8 @@ class Paths(PairVariable):
         first, second = self.stream.ties(self.first), self.stream.ties(self.second)
         longest = (first.ptr[choices.senders + 1] - first.ptr[choices.senders]).max(initial=0)
         hubs, shortcuts = self.stream.hubs(self.second), None
-        if len(hubs[0]) or self.stream.n_nodes >= path_kernels.SIEVE_FROM:
-            shortcuts = *hubs, np.zeros(path_kernels.SIEVE, bool), np.empty(64, np.int64)
+        if len(hubs.owners) or self.stream.n_nodes >= path_kernels.SIEVE_FROM:
+            shortcuts = hubs, np.zeros(path_kernels.SIEVE, bool), np.empty((2, 64), np.int32)
         path_kernels.two_steps(
             tuple(first),
             tuple(second),

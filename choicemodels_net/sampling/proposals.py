@@ -287,6 +287,10 @@ def _draw_paths(
             if line[steps]:
                 place = int64(values[draw] * line[steps])
                 step = first_not_before(line, int64(0), steps + 1, place + 1) - 1
-                entry = ptr2[node1[begin + step]] + place - line[step]
-                if when2[entry] < now[choice]:
-                    nodes[draw] = node2[entry]
+                nodes[draw] = ptr2[node1[begin + step]] + place - line[step]
+    # The entries become nodes in a loop of their own, so that their cache misses overlap.
+    for choice in range(len(senders)):
+        for draw in range(starts[choice], starts[choice + 1]):
+            entry = max(nodes[draw], 0)
+            is_path = (nodes[draw] >= 0) & (when2[entry] < now[choice])
+            nodes[draw] = (node2[entry] + 1) * is_path - 1

@@ -14,10 +14,11 @@ from .adaptive import AdaptiveSampler
 from .collapse import Collapser
 from .designs import Request, Uniform
 from .locality import LocalitySampler, offered_localities
-from .locality_kernels import REST
+from .locality_kernels import FOF, FRIEND, REST
 from .rows import Rows, restrict
 
 ModeRows = list[tuple[Rows, np.ndarray]]  # for each mode, its rows and the choices that it offers anything
+_PROBES = 5
 
 
 class Walk(Protocol):
@@ -101,40 +102,74 @@ class ModeFinder:
             [request.where.truth(columns) if request.where else everywhere for request in self.requests]
         )
 
+    @cached_property
+    def _localities(self) -> list[np.ndarray | None]:
+        return [offered_localities(self.namespace, request.where) for request in self.requests]
+
     def members(self, choices: Choices) -> np.ndarray:
         """Mark, as modes by choices, the modes that offer the chosen node."""
-        return self._inside(Query.one_each(choices, choices.chosen))
+        if not self._keys or any(own is None for own in self._localities):
+            return self._inside(Query.one_each(choices, choices.chosen))
+        # Paths are dear to count, and a friend needs none.
+        tied, linked = self.namespace.locality_inputs()
+        locality = np.full(len(choices), FRIEND)
+        others = np.flatnonzero(tied.at(Query.one_each(choices, choices.chosen)) == 0)
+        some = choices.take(others)
+        locality[others] = np.where(linked.at(Query.one_each(some, some.chosen)) > 0, FOF, REST)
+        return np.array(self._localities)[:, locality]
 
     def find(self, choices: Choices, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
         """Return `members`, and likewise the modes that offer any node."""
         if not self._keys:
             return (np.ones((len(self.requests), len(choices)), bool),) * 2
-        history, n = self.namespace.history, len(choices)
-        # A few probes settle nearly every choice. Only the others have their alternatives listed.
-        probes = np.column_stack([choices.chosen, rng.integers(history.n_nodes, size=(n, 5))]).astype(
-            np.int32
-        )
-        has_partner = np.zeros(n, bool)
+        members = self.members(choices)
+        offered, may_offer = members.copy(), np.ones_like(members)
+        # Counts and a few probes settle nearly every choice. Only the others have their alternatives listed.
+        partners = self._first_partners(choices)
+        if any(own is not None for own in self._localities):
+            has_friend, has_rest = self._are_alternatives(choices, partners[:, None])[:, 0], self._has_rest(choices)
+            for mode, own in enumerate(self._localities):
+                if own is not None:
+                    offered[mode] |= own.all() | (own[FRIEND] & has_friend) | (own[REST] & has_rest)
+                    may_offer[mode] = own[REST] | (partners >= 0)
+        if len(doubtful := np.flatnonzero((may_offer & ~offered).any(axis=0))):
+            offered[:, doubtful] |= self._probe(choices.take(doubtful), partners[doubtful], rng)
+        for mode, (request, own) in enumerate(zip(self.requests, self._localities, strict=True)):
+            if len(doubtful := np.flatnonzero(may_offer[mode] & ~offered[mode])):
+                offered[mode, doubtful] = self._offers(request, own, choices.take(doubtful))
+        return members, offered
+
+    def _first_partners(self, choices: Choices) -> np.ndarray:
+        """Find each sender's first partner so far, or -1."""
+        partners = np.full(len(choices), -1, np.int32)
         if self.namespace.risk_set.has_given_sender:
             tied = self.namespace.locality_inputs()[0]
             has_partner = tied.work(choices) > 0
-            probes[has_partner, 1] = tied.ties.node[tied.ties.ptr[choices.senders[has_partner]]]
-        is_valid = probes != choices.senders[:, None]
+            partners[has_partner] = tied.ties.node[tied.ties.ptr[choices.senders[has_partner]]]
+        return partners
+
+    def _are_alternatives(self, choices: Choices, nodes: np.ndarray) -> np.ndarray:
+        """Mark which of some nodes, as choices by nodes, could be chosen."""
+        marks = (nodes >= 0) & (nodes != choices.senders[:, None])
         if (available := self.namespace.risk_set.candidates) is not None:
-            is_valid &= available.holds(probes, choices.ticks[:, None])
-        probes = np.where(is_valid, probes, probes[:, :1])
-        inside = self._inside(Query(choices, np.arange(n + 1) * probes.shape[1], probes.ravel())).reshape(
-            -1, *probes.shape
-        )
-        offered = inside.max(axis=2)
-        for mode, request in enumerate(self.requests):
-            localities = offered_localities(self.namespace, request.where)
-            doubtful = np.flatnonzero(
-                ~offered[mode] & (has_partner | (localities is None or localities[REST]))
-            )
-            if len(doubtful):
-                offered[mode, doubtful] = self._offers(request, localities, choices.take(doubtful))
-        return inside[:, :, 0], offered
+            marks &= available.holds(nodes, choices.ticks[:, None])
+        return marks
+
+    def _has_rest(self, choices: Choices) -> np.ndarray:
+        """Mark the choices that have more alternatives than the sender's paths could reach."""
+        if not self.namespace.risk_set.has_given_sender:
+            return np.zeros(len(choices), bool)
+        available = self.namespace.risk_set.candidates
+        n_open = self.namespace.history.n_nodes if available is None else available.count(choices.ticks)
+        return n_open > 1 + sum(one.work(choices) for one in self.namespace.locality_inputs())
+
+    def _probe(self, choices: Choices, partners: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """Mark the modes that offer a partner or one of a few random nodes."""
+        n = len(choices)
+        probes = np.column_stack([partners, rng.integers(self.namespace.history.n_nodes, size=(n, _PROBES))])
+        probes = np.where(self._are_alternatives(choices, probes), probes, choices.chosen[:, None])
+        query = Query(choices, np.arange(n + 1) * probes.shape[1], probes.astype(np.int32).ravel())
+        return self._inside(query).reshape(-1, *probes.shape).any(axis=2)
 
     @cached_property
     def _by_locality(self) -> LocalitySampler:
