@@ -312,7 +312,7 @@ def find_changes(ptr: np.ndarray, when: np.ndarray, now: np.ndarray, changes: np
 
 
 @helper
-def _slot_of(table: np.ndarray, mask: int, node: np.ndarray, wanted: int) -> int:
+def _slot_of(table: np.ndarray, mask: int, node: np.ndarray, wanted: int) -> np.uint64:
     """Find the slot that holds the `wanted` node's entry plus 1, or else the empty one where it would go."""
     slot = np.uint64(wanted) * _ODD >> np.uint64(32) & np.uint64(mask)
     while table[slot] and node[np.uint64(table[slot] - 1)] != wanted:

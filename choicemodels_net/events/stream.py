@@ -236,11 +236,15 @@ class Stream:
             lengths = lengths[owners]
             entries, n_buckets = ranges(ties.ptr[owners], lengths)[1], 1 << np.log2(lengths).astype(np.int64)
             firsts = np.append(0, np.cumsum(n_buckets))
-            buckets = np.repeat(firsts[:-1], lengths) + (ties.node[entries] & np.repeat(n_buckets - 1, lengths))
+            buckets = np.repeat(firsts[:-1], lengths) + (
+                ties.node[entries] & np.repeat(n_buckets - 1, lengths)
+            )
             ptr, order = group(buckets.astype(np.int32), firsts[-1])
             entries = entries[order]
             sign = ties.sign[entries] if len(ties.sign) else ties.sign
-            return HubTies(owners, firsts, ptr, np.column_stack([ties.node[entries], ties.when[entries]]), sign)
+            return HubTies(
+                owners, firsts, ptr, np.column_stack([ties.node[entries], ties.when[entries]]), sign
+            )
 
         return HubTies(*self.part(f"buckets of hubs {side}", build))
 

@@ -127,7 +127,10 @@ class ModeFinder:
         # Counts and a few probes settle nearly every choice. Only the others have their alternatives listed.
         partners = self._first_partners(choices)
         if any(own is not None for own in self._localities):
-            has_friend, has_rest = self._are_alternatives(choices, partners[:, None])[:, 0], self._has_rest(choices)
+            has_friend, has_rest = (
+                self._are_alternatives(choices, partners[:, None])[:, 0],
+                self._has_rest(choices),
+            )
             for mode, own in enumerate(self._localities):
                 if own is not None:
                     offered[mode] |= own.all() | (own[FRIEND] & has_friend) | (own[REST] & has_rest)
@@ -161,7 +164,8 @@ class ModeFinder:
             return np.zeros(len(choices), bool)
         available = self.namespace.risk_set.candidates
         n_open = self.namespace.history.n_nodes if available is None else available.count(choices.ticks)
-        return n_open > 1 + sum(one.work(choices) for one in self.namespace.locality_inputs())
+        tied, linked = self.namespace.locality_inputs()
+        return 1 + tied.work(choices) + linked.work(choices) < n_open
 
     def _probe(self, choices: Choices, partners: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """Mark the modes that offer a partner or one of a few random nodes."""
@@ -169,7 +173,7 @@ class ModeFinder:
         probes = np.column_stack([partners, rng.integers(self.namespace.history.n_nodes, size=(n, _PROBES))])
         probes = np.where(self._are_alternatives(choices, probes), probes, choices.chosen[:, None])
         query = Query(choices, np.arange(n + 1) * probes.shape[1], probes.astype(np.int32).ravel())
-        return self._inside(query).reshape(-1, *probes.shape).any(axis=2)
+        return self._inside(query).reshape(-1, *probes.shape).max(axis=2)
 
     @cached_property
     def _by_locality(self) -> LocalitySampler:

@@ -166,7 +166,11 @@ class LogSource(RowSource):
         return passes_audits(self.modes, self._audits, params, at.missed, cov, self.seed, n_jobs)
 
     def describe(self, mode: BoundMode) -> str:
-        return f"adaptive, {self._draws[mode]} draws" if mode in self._draws else super().describe(mode)
+        if mode not in self._audits:
+            return super().describe(mode)
+        sampler = self._audits[mode].sampler
+        fewest = "" if sampler.listed_draws == sampler.draws else f"{sampler.listed_draws} to "
+        return f"adaptive, {fewest}{sampler.draws} draws"
 
     def depends_on_terms(self, mode: BoundMode) -> bool:
         return mode.sampling.is_sample and not can_draw_directly(mode.request())

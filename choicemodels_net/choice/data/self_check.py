@@ -88,7 +88,7 @@ class Audit:
         return float(mean.max(initial=0))
 
     def _n_draws(self) -> float:
-        return self.sampler.draws * len(self.choices) * self.growth
+        return float(self.sampler.draws_of(self.choices).sum()) * self.growth
 
     def _chances(self) -> np.ndarray:
         """Favour the choices whose sender or event is unusual, since the proposals suit the typical one."""
