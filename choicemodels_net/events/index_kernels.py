@@ -200,13 +200,15 @@ def search(
     # Two loops, so that the cache misses of many rows overlap.
     for row in range(len(keys)):
         key = keys[row]
-        last[row], rank[row] = (ptr[key], ptr[key + 1]) if key >= 0 else (int32(0), int32(0))
+        last[row], rank[row] = (ptr[key], ptr[key + 1]) if key >= 0 else (int32(-1), int32(0))
     for choice in range(len(now)):
-        for row in range(starts[choice], starts[choice + 1]):
-            ahead = rank[min(row + _AHEAD, len(rank) - 1)]
+        for row in range(np.uint64(starts[choice]), np.uint64(starts[choice + 1])):
+            begin, end = int64(last[row]), int64(rank[row])
+            if begin < 0:
+                continue
+            ahead = rank[np.uint64(min(int64(row) + _AHEAD, len(rank) - 1))]
             prefetch(when, ahead - 1)
             prefetch(when, ahead - _TAIL)
-            begin, end = int64(last[row]), int64(rank[row])
             if end > begin:
                 # Most lists are short, or have few entries to come. Counting those takes no branch.
                 later = 0

@@ -150,23 +150,22 @@ class Stream:
 
     def now(self, ticks: np.ndarray) -> np.ndarray:
         """Count the rows strictly before each tick."""
+        # Every variable of a batch asks about the same ticks, so each thread remembers its last answer.
+        own, asked, answer = getattr(_LAST_ASKED, "question", (None, _NONE, _NONE))
+        is_same = own is not None and own() is self.ticks and asked.dtype == ticks.dtype
+        if not (is_same and np.array_equal(asked, ticks)):
+            answer = self._count_before(ticks)
+            _LAST_ASKED.question = weakref.ref(self.ticks), ticks.copy(), answer
+        return answer.copy()
+
+    def _count_before(self, ticks: np.ndarray) -> np.ndarray:
         if len(self) < _STEP and len(ticks) < _MANY_TICKS or not len(ticks):
             # numpy's search needs no compiling, but waits for every cache miss and every branch.
             return np.searchsorted(self.ticks, ticks).astype(np.int32)
-        # Every variable of a batch asks about the same ticks, so each thread remembers its last answer.
-        own, asked, answer = getattr(_LAST_ASKED, "question", (None, _NONE, _NONE))
-        if (
-            own is None
-            or own() is not self.ticks
-            or asked.dtype != ticks.dtype
-            or not np.array_equal(asked, ticks)
-        ):
-            first, last = (bisect_left(self.ticks, tick) for tick in (ticks.min(), ticks.max()))
-            answer = np.empty(len(ticks), np.int32)
-            kernels.count_less(self.ticks[first:last], np.ascontiguousarray(ticks), answer)
-            answer += np.int32(first)
-            _LAST_ASKED.question = weakref.ref(self.ticks), ticks.copy(), answer
-        return answer.copy()
+        first, last = (bisect_left(self.ticks, tick) for tick in (ticks.min(), ticks.max()))
+        counts = np.empty(len(ticks), np.int32)
+        kernels.count_less(self.ticks[first:last], np.ascontiguousarray(ticks), counts)
+        return counts + np.int32(first)
 
     def before_latest(self, now: np.ndarray) -> np.ndarray:
         """Count the rows that are earlier than the last of the first `now`."""
