@@ -13,18 +13,21 @@ GROUPS = 8
 
 def groups_of(block, rng):
     """Deal each choice's draws, blanks included, into equal groups."""
-    n_choices, rows = len(block.choices), np.repeat(np.arange(len(block.drawn)), block.drawn)
-    owner = block.spread(np.arange(n_choices))[rows]
-    deck = rng.permuted(np.tile(np.arange(block.draws[0]) % GROUPS, (n_choices, 1)), axis=1)
-    dealt = deck[owner, np.arange(len(rows)) - np.searchsorted(owner, owner)]
+    draws = block.draws
+    rows = np.repeat(np.arange(len(draws.of_row)), draws.of_row)
+    owner = block.spread(np.arange(len(block.choices)))[rows]
+    deck = np.concatenate([rng.permutation(n) % GROUPS for n in draws.of_choice])
+    firsts = np.cumsum(draws.of_choice) - draws.of_choice
+    dealt = deck[firsts[owner] + np.arange(len(rows)) - np.searchsorted(owner, owner)]
     for group in range(GROUPS):
-        drawn = np.bincount(rows[dealt == group], minlength=len(block.drawn)).astype(np.int32)
-        count = np.where(block.drawn > 0, block.count * GROUPS * drawn / np.maximum(block.drawn, 1), 1)
-        yield dataclasses.replace(block, drawn=drawn, draws=block.draws // GROUPS, count=count)
+        drawn = np.bincount(rows[dealt == group], minlength=len(draws.of_row)).astype(np.int32)
+        count = np.where(draws.of_row > 0, block.count * GROUPS * drawn / np.maximum(draws.of_row, 1), 1)
+        own = draws._replace(of_row=drawn, of_choice=draws.of_choice // GROUPS)
+        yield dataclasses.replace(block, draws=own, count=count)
 
 
 def scores(block, params):
-    return block.scores(block.probabilities(params)[0])
+    return block.at(params).scores()
 
 
 def remaining_bias(result, n_choices=30_000):
@@ -34,11 +37,12 @@ def remaining_bias(result, n_choices=30_000):
     choices = source.data.choices.take(rng.choice(len(source.order), n_choices, replace=False))
     choices, found = choices.take(choices.by_sender()), []
     edges = np.cumsum([len(mode.design.names) for mode in modes])
-    coefficients = np.split(result._fit.point, edges)
+    coefficients = np.split(result.fitted.point, edges)
     for mode, sampler, is_member, params in zip(
         modes, walk.samplers, walk.finder.members(choices), coefficients, strict=False
     ):
-        sampler, gaps, information = dataclasses.replace(sampler, draws=GROUPS * sampler.draws), [], 0
+        share, gaps, information = sampler.listed_draws / sampler.draws, [], 0
+        sampler = dataclasses.replace(sampler, draws=GROUPS * sampler.draws, listed_share=share)
         for part in np.array_split(np.flatnonzero(is_member), is_member.sum() // 300 + 1):
             some = choices.take(part)
             block = mode.block(sampler.sample(some, rng).rows, some.events, np.ones(len(some)))

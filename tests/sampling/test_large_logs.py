@@ -1,5 +1,9 @@
 """The shortcuts that only large logs take give the answers of the plain ways."""
 
+import re
+from choicemodels_net.events import stream
+from choicemodels_net.sampling import walks
+from choicemodels_net.choice.data import tuning
 import brute
 import numpy as np
 import pandas as pd
@@ -91,3 +95,45 @@ def test_proposals_for_hubs_keep_the_exact_target(monkeypatch):
     assert (np.abs(model.fit().params - exact.params) < 0.5 * exact.bse).all()
     (sampler,) = model.bound.source._walks[0][0].samplers
     assert sum(isinstance(proposal, proposals.HubRecent) for proposal in sampler.proposals) == 4
+
+
+@given(st.integers(0, 1000), st.integers(1, 60))
+def test_a_senders_ties_are_found(seed, n_nodes):
+    rng = np.random.default_rng(seed)
+    lists = [rng.permutation(n_nodes)[: rng.integers(n_nodes + 1)] for _ in range(n_nodes)]
+    ptr = np.cumsum([0, *map(len, lists)], dtype=np.int32)
+    ties = stream.TieLists(ptr, np.concatenate(lists, dtype=np.int32), None, None)
+    senders, everyone = rng.integers(n_nodes, size=20, dtype=np.int32), np.arange(n_nodes, dtype=np.int32)
+    found = ties.find(senders, np.arange(21) * n_nodes, np.tile(everyone, 20)).reshape(20, n_nodes)
+    for sender, entries in zip(senders, found, strict=True):
+        expected = np.full(n_nodes, -1)
+        expected[lists[sender]] = np.arange(ptr[sender], ptr[sender + 1])
+        np.testing.assert_array_equal(entries, expected)
+
+
+@given(st.integers(0, 1000), st.sampled_from([4, 12, 80]))
+def test_modes_are_found_as_whole_choice_sets_show_them(seed, n_nodes):
+    rng = np.random.default_rng(seed)
+    events = brute.random_events(seed, 60, n_nodes)
+    last_seen = events.melt("time", ["sender", "receiver"]).groupby("value")["time"].max()
+    nodes = pd.DataFrame({"node": last_seen.index, "exit": last_seen.to_numpy() + 1})
+    log = cmn.EventLog(events, nodes=nodes, bipartite=False)
+    wheres = [f"locality == {name!r}" for name in ("friend", "fof", "rest")]
+    modes = {f"m{number}": cmn.Mode("chosen ~ deg", where=where) for number, where in enumerate(wheres)}
+    bound = cmn.DemixedLogit(modes, log, sampling="exact").bound
+    requests, choices = [mode.request(exact=True) for mode in bound.modes.distinct], bound.data.choices
+    members, offered = walks.ModeFinder(bound.data.namespace, requests).find(choices, rng)
+    for mode, (rows, offers) in enumerate(bound.source.rows(np.arange(len(choices)))):
+        np.testing.assert_array_equal(np.flatnonzero(members[mode]), rows.members)
+        np.testing.assert_array_equal(offered[mode], offers)
+
+
+def test_senders_whose_partners_are_listed_may_get_fewer_draws(monkeypatch):
+    monkeypatch.setattr(tuning, "FEW_PARTNERS", 20)
+    monkeypatch.setattr(tuning, "_LISTED_SHARES", [0.3])
+    exact = cmn.ConditionalLogit(FORMULA, LOG, sampling="exact").fit()
+    fit = cmn.ConditionalLogit(FORMULA, LOG, sampling="adaptive", seed=0).fit()
+    fewest, most = map(int, re.findall(r"\d+", fit.sampling))
+    assert fewest == round(0.3 * most)
+    assert (np.abs(fit.params - exact.params) < 4 * fit.sampling_error).all()
+    assert (fit.sampling_error < 0.15 * exact.bse).all()
