@@ -1,9 +1,7 @@
 """The shortcuts that only large logs take give the answers of the plain ways."""
 
 import re
-from choicemodels_net.events import stream
-from choicemodels_net.sampling import walks
-from choicemodels_net.choice.data import tuning
+
 import brute
 import numpy as np
 import pandas as pd
@@ -13,9 +11,9 @@ from hypothesis import strategies as st
 
 import choicemodels_net as cmn
 from choicemodels_net.choice import identification
-from choicemodels_net.choice.data import source
-from choicemodels_net.events import index_kernels, path_kernels
-from choicemodels_net.sampling import adaptive, locality, proposals
+from choicemodels_net.choice.data import source, tuning
+from choicemodels_net.events import index_kernels, path_kernels, stream
+from choicemodels_net.sampling import adaptive, locality, proposals, walks
 
 FORMULA = "chosen ~ log_received + has_repeat + log_recip + has_two_paths"
 LOG = cmn.EventLog(brute.random_events(7, 12_000, 300), available="all")

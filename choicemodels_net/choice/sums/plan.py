@@ -78,4 +78,5 @@ class SumPlan:
         events = int(choices.events.max() - choices.events.min()) + 1
         drifts = any(collapser.drifts for collapser in self.collapsers)
         rows = 2 * events * (_ROWS_PER_DRIFTING_STRETCH if drifts else POINTS)
+        rows *= np.sqrt(min(len(choices) / events, 1))  # fewer of them do if the choices are sparse
         return self._n_sums() * min(rows, len(choices) * self.namespace.history.n_nodes)
