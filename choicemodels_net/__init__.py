@@ -1,9 +1,10 @@
 """Discrete choice models of relational events, and models of whole networks."""
 
+import sys
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from .base.collector import collector_paused as _collector_paused
+from .base import collector as _collector
 
 __version__ = "0.2.0"
 
@@ -87,8 +88,12 @@ def __getattr__(name: str) -> Any:
         return import_module(".datasets", __name__)
     if name not in _HOMES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    with _collector_paused():
-        return getattr(import_module(f".{_HOMES[name]}", __name__), name)
+    home = f"{__name__}.{_HOMES[name]}"
+    if home not in sys.modules:
+        with _collector.collector_paused():
+            import_module(home)
+            _collector.age_objects()
+    return getattr(import_module(home), name)
 
 
 def __dir__() -> list[str]:

@@ -15,3 +15,10 @@ def collector_paused() -> Iterator[None]:
     finally:
         if was_enabled:
             gc.enable()
+
+
+def age_objects() -> None:
+    """Move all objects to the oldest generation, unsearched, as after an import. What a program froze stays so."""
+    if not gc.get_freeze_count():
+        gc.freeze()
+        gc.unfreeze()

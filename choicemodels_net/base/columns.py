@@ -59,9 +59,16 @@ def refuse_near_names(frame: pd.DataFrame, names: Sequence[str], what: str) -> N
             )
 
 
+def is_missing(column: pd.Series) -> np.ndarray:
+    """Mark the missing values, in a new array. For plain numbers numpy is many times quicker than pandas."""
+    if isinstance(column.dtype, np.dtype) and column.dtype.kind in "biuf":
+        return np.isnan(column.to_numpy()) if column.dtype.kind == "f" else np.zeros(len(column), bool)
+    return np.array(column.isna())
+
+
 def drop_empty_rows(frame: pd.DataFrame, key: Hashable) -> pd.DataFrame:
     """Leave out wholly empty rows, as spreadsheets save them. Only rows that lack `key` are looked at."""
-    empty = np.array(frame[key].isna())
+    empty = is_missing(frame[key])
     if not empty.any():
         return frame
     empty[empty] = frame[empty].isna().all(axis=1).to_numpy()
@@ -104,6 +111,8 @@ def encode_ids(
     ids : Index
         The distinct ids.
     """
+    if len(columns) == 1 and (in_order := _encode_ascending(columns[0])):
+        return in_order
     columns = [plain_column(column) if isinstance(column, pd.Series) else column for column in columns]
     parts = [pd.factorize(column) for column in columns]
     distinct = [_plain_ids(pd.Index(uniques, tupleize_cols=False), what) for _, uniques in parts]
@@ -130,6 +139,18 @@ def encode_ids(
         np.append(ids.get_indexer(own), -1)[local] for (local, _), own in zip(parts, distinct, strict=True)
     ]
     return codes, ids
+
+
+def _encode_ascending(column: pd.Series | pd.Index) -> tuple[list[np.ndarray], pd.Index] | None:
+    """Number integers that come in order, as the ids of choices mostly do, with no hash table."""
+    if not (isinstance(column.dtype, np.dtype) and column.dtype.kind == "i" and len(column)):
+        return None
+    values = column.to_numpy()
+    if (values[1:] < values[:-1]).any():
+        return None
+    bounds = np.concatenate([[0], np.flatnonzero(values[1:] != values[:-1]) + 1, [len(values)]])
+    codes = np.repeat(np.arange(len(bounds) - 1), bounds[1:] - bounds[:-1])
+    return [codes], pd.Index(values[bounds[:-1]].astype(np.int64))
 
 
 def _refuse_mixed_types(columns: Sequence[pd.Series | pd.Index], distinct: list[pd.Index], what: str) -> None:

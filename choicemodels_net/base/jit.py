@@ -33,15 +33,17 @@ def _read_module(file: Path) -> tuple[bytes, list[Path]]:
             imported += [origin / f"{name}.py" for name in ["__init__", *re.findall(r"\w+", names.decode())]]
         else:
             imported.append(origin.with_suffix(".py"))
-    return hashlib.sha256(source).digest(), [path for path in imported if path.exists()]
+    return hashlib.sha256(source).digest(), [path for path in dict.fromkeys(imported) if path.exists()]
 
 
 @cache
 def _source_digest(filename: str) -> str:
     """Digest a module and every module of the package that it imports, directly or not."""
     reached = [Path(filename)]
+    seen = set(reached)
     for file in reached:
-        reached += [path for path in dict.fromkeys(_read_module(file)[1]) if path not in reached]
+        reached += [path for path in _read_module(file)[1] if path not in seen]
+        seen.update(_read_module(file)[1])
     return hashlib.sha256(b"".join(_read_module(file)[0] for file in reached)).hexdigest()[:16]
 
 

@@ -1,5 +1,6 @@
 """Damped Newton ascent."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -123,4 +124,4 @@ def maximize(
 
 
 def _finite(at: Derivatives) -> bool:
-    return bool(np.isfinite(at.llf) and np.isfinite(at.score).all() and np.isfinite(at.information).all())
+    return bool(math.isfinite(at.llf) and np.isfinite(at.score).all() and np.isfinite(at.information).all())

@@ -1,5 +1,7 @@
 """Seeds, and a generator that kernels carry in a one-element array."""
 
+import secrets
+
 import numpy as np
 
 from .jit import helper
@@ -9,7 +11,7 @@ Seed = int | np.random.Generator | None
 
 def resolve_seed(seed: Seed) -> int:
     """Fix the seed of a job, so that every block and every later pass can derive its own from it."""
-    return int(np.random.default_rng(seed).integers(2**63))
+    return secrets.randbits(63) if seed is None else int(np.random.default_rng(seed).integers(2**63))
 
 
 def stream(seed: int, *position: int) -> np.ndarray:

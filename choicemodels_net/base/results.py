@@ -70,7 +70,9 @@ class Results(Contract, Savable, LikelihoodModelResults):
         notes: Sequence[str] = (),
     ) -> None:
         cov = pd.DataFrame(np.asarray(cov, dtype=float), index=params.index, columns=params.index)
-        LikelihoodModelResults.__init__(self, model, params.astype(float), cov)
+        LikelihoodModelResults.__init__(
+            self, model, params if params.dtype == float else params.astype(float), cov
+        )
         self.nobs = nobs
         self.converged = bool(converged)
         self.cov_type = cov_type
@@ -81,7 +83,7 @@ class Results(Contract, Savable, LikelihoodModelResults):
     def _name_model(self) -> None:
         """Tell the model the parameters' names, since statsmodels' ``summary_col`` asks there."""
         if isinstance(self.model, LikelihoodModel):
-            self.model.data.xnames = list(self.params.index)
+            self.model.data.xnames = self.params.index.tolist()
         elif isinstance(self.model, Savable | SimpleNamespace):
             vars(self.model).update(exog_names=self.params.index, endog_names="y")
 

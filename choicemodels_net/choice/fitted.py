@@ -99,7 +99,7 @@ class Fitted:
 
     @property
     def is_separated(self) -> bool:
-        return bool(np.isinf(self.params).any())
+        return bool(np.isinf(self.params.to_numpy()).any())
 
     def full_cov(self) -> np.ndarray:
         """Return the covariance of `point`, which has the logits of the shares too."""

@@ -3,6 +3,7 @@
 from collections.abc import Hashable, Mapping
 from contextlib import closing
 from dataclasses import dataclass, field, replace
+from functools import lru_cache
 from typing import TYPE_CHECKING, Literal, get_args
 
 import numpy as np
@@ -71,8 +72,10 @@ def fit(bound: Bound, options: FitOptions) -> Outcome:
         given = np.where(np.isnan(given), bound.family.origin(bound.source)[: len(given)], given)
         start = np.append(np.nan_to_num(given, posinf=0, neginf=0), np.zeros(bound.layout.n_modes - 1))
     while True:
-        store = bound.open(options.memory_limit, options.n_jobs, options.client)
-        with closing(store), single_threaded_blas():
+        with (
+            single_threaded_blas(),
+            closing(bound.open(options.memory_limit, options.n_jobs, options.client)) as store,
+        ):
             problem = _problem(bound, store, options.n_jobs, start)
             estimate = _maximize(bound, problem, options)
             if _passes_check(bound, problem, estimate, options.n_jobs):
@@ -165,6 +168,12 @@ def _covariance(
     return (cov + cov.T) / 2
 
 
+@lru_cache(maxsize=32)
+def _index_of(names: tuple[str, ...]) -> pd.Index:
+    """Making an index of text takes a tenth of a small fit, which a bootstrap would pay each time."""
+    return pd.Index(list(names))
+
+
 def _outcome(
     bound: Bound, problem: Problem, estimate: Estimate, options: FitOptions, groups: Clusters | None
 ) -> Outcome:
@@ -179,13 +188,11 @@ def _outcome(
     values[is_limit] = estimate.signs[is_limit] * np.inf
     is_lost, reasons = bound.family.unidentified(problem, estimate)
     values[is_lost] = np.nan
-    params = pd.Series(values[: len(names)], index=names)
+    params = pd.Series(values[: len(names)], index=_index_of(tuple(names)).view())
     notes = [*bound.data.notes, *reasons, *restricted, *_notes(bound, problem, groups)]
-    infinite, undetermined = (
-        params.index[np.isinf(params)],
-        params.index[np.isnan(estimate.signs[: len(names)])],
-    )
-    if len(infinite) or len(undetermined):
+    is_infinite, is_undetermined = np.isinf(values[: len(names)]), np.isnan(estimate.signs[: len(names)])
+    if is_infinite.any() or is_undetermined.any():
+        infinite, undetermined = params.index[is_infinite], params.index[is_undetermined]
         notes.append(separation_note(infinite, undetermined, source.is_sampled))
         warn(notes[-1], SeparationWarning)
 

@@ -10,6 +10,7 @@ from .data.log_data import LogData
 from .likelihood.problem import Problem
 from .likelihood.rebased import RebasedStore
 from .likelihood.store import Batch, Store
+from .wide_start import climb_by_gradients, is_wide
 
 REHEARSE_FROM = 64  # times the pilot's choices
 FEW_ROWS = 2_000  # enough to tell how large a term is
@@ -50,6 +51,8 @@ def set_up(bound: Bound, store: Store, pilot: Store | None, start: np.ndarray | 
     ):
         return rebased
 
+    if pilot is None and start is None and free.all() and is_wide(bound):
+        guess = climb_by_gradients(store, null)
     anchor = of_free(small, free) if pilot is not None and start is None else None
     return Problem(store, of_free(full, free), anchor, free, sizes[free], guess[free])
 

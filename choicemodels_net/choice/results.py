@@ -123,7 +123,7 @@ class ChoiceResults(Customary, Checks, Economics, Results):
         return cls(
             model,
             fitted.params,
-            fitted.cov,
+            fitted.cov.to_numpy(),
             fit=fitted.record,
             cov_type=outcome.cov_type,
             notes=outcome.notes,

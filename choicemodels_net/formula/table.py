@@ -24,12 +24,13 @@ class TableNamespace:
         self.frame, self.choices = frame, choices
         self._statistics: dict[str, tuple[str, Statistic, Expression]] = {}
         self.where: Expression | None = None
-        self.names = {str(name): name for name in frame.columns}
+        self.names = {str(name): name for name in frame.columns.tolist()}
         self._computed: dict[Hashable, Column] = {}
+        self._columns: dict[Hashable, pd.Series] = {}
         self._lock = threading.RLock()
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "_lock": None}
+        return {**vars(self), "_lock": None, "_columns": {}}
 
     def __setstate__(self, state: SavedState) -> None:
         vars(self).update(state, _lock=threading.RLock())
@@ -75,10 +76,16 @@ class TableNamespace:
                 self._computed[key] = compute()
             return self._computed[key]
 
+    def column(self, name: Hashable) -> pd.Series:
+        """Look a column up once, which in pandas takes as long as a pass over a small table."""
+        if name not in self._columns:
+            self._columns[name] = self.frame[name]
+        return self._columns[name]
+
     def values(self, key: str, labels: bool) -> Column:
         if key in self._statistics:
             return self.remember(key, lambda: self._statistic_by_row(*self._statistics[key]))
-        return self.remember((key, labels), lambda: as_variable(self.frame[self.names[key]], key, labels))
+        return self.remember((key, labels), lambda: as_variable(self.column(self.names[key]), key, labels))
 
 
 class TableColumns:

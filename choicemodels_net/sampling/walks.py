@@ -19,6 +19,7 @@ from .rows import Rows, restrict
 
 ModeRows = list[tuple[Rows, np.ndarray]]  # for each mode, its rows and the choices that it offers anything
 _PROBES = 5
+_FEW_NODES, _MORE_PROBES, _MOST_PROBES = 4096, 48, 1_000_000
 
 
 class Walk(Protocol):
@@ -135,8 +136,17 @@ class ModeFinder:
                 if own is not None:
                     offered[mode] |= own.all() | (own[FRIEND] & has_friend) | (own[REST] & has_rest)
                     may_offer[mode] = own[REST] | (partners >= 0)
+        n_nodes = self.namespace.history.n_nodes
         if len(doubtful := np.flatnonzero((may_offer & ~offered).any(axis=0))):
-            offered[:, doubtful] |= self._probe(choices.take(doubtful), partners[doubtful], rng)
+            probes = np.column_stack([partners[doubtful], rng.integers(n_nodes, size=(len(doubtful), _PROBES))])
+            offered[:, doubtful] |= self._probe(choices.take(doubtful), probes)
+        if n_nodes <= _FEW_NODES:  # more probes, and then all nodes, spare the compiling of a listing
+            for step in (n_nodes // _MORE_PROBES + 1, 1):
+                nodes, doubtful = np.arange(0, n_nodes, step), np.flatnonzero((may_offer & ~offered).any(axis=0))
+                if 0 < len(doubtful) * len(nodes) <= _MOST_PROBES:
+                    offered[:, doubtful] |= self._probe(choices.take(doubtful), np.tile(nodes, (len(doubtful), 1)))
+                    if step == 1:
+                        return members, offered
         for mode, (request, own) in enumerate(zip(self.requests, self._localities, strict=True)):
             if len(doubtful := np.flatnonzero(may_offer[mode] & ~offered[mode])):
                 offered[mode, doubtful] = self._offers(request, own, choices.take(doubtful))
@@ -167,10 +177,9 @@ class ModeFinder:
         tied, linked = self.namespace.locality_inputs()
         return 1 + tied.work(choices) + linked.work(choices) < n_open
 
-    def _probe(self, choices: Choices, partners: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        """Mark the modes that offer a partner or one of a few random nodes."""
+    def _probe(self, choices: Choices, probes: np.ndarray) -> np.ndarray:
+        """Mark the modes that offer any of each choice's `probes`, which are choices by nodes."""
         n = len(choices)
-        probes = np.column_stack([partners, rng.integers(self.namespace.history.n_nodes, size=(n, _PROBES))])
         probes = np.where(self._are_alternatives(choices, probes), probes, choices.chosen[:, None])
         query = Query(choices, np.arange(n + 1) * probes.shape[1], probes.astype(np.int32).ravel())
         return self._inside(query).reshape(-1, *probes.shape).max(axis=2)

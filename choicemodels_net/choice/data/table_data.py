@@ -8,7 +8,14 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from ...base.columns import as_numbers, drop_empty_rows, encode_ids, require_columns, with_index_as_columns
+from ...base.columns import (
+    as_numbers,
+    drop_empty_rows,
+    encode_ids,
+    is_missing,
+    require_columns,
+    with_index_as_columns,
+)
 from ...base.errors import listing
 from ...events.stream import group, ranges
 from ...formula.design import NotFinite
@@ -130,6 +137,8 @@ class TableData:
     ) -> np.ndarray:
         """Reorder the `rows` of each choice, and mark the choices that count."""
         self._mark_chosen(outcome, is_complete, starts, rows)
+        if outcome is None:
+            return is_complete
         n_chosen = np.bincount(self.codes[self.is_chosen], minlength=len(self._ids))
         if (wrong := is_complete & (n_chosen != 1)).any():
             raise ValueError(
@@ -176,7 +185,7 @@ class TableData:
         ]
         is_complete = np.ones(len(self._ids), bool)
         for name, where in dict.fromkeys(needs):
-            if not (absent := self.frame[name].isna().to_numpy()).any():
+            if not (absent := is_missing(self.namespace.column(name))).any():
                 continue
             absent = absent & is_complete[self.codes]
             if where is not None:
@@ -278,6 +287,8 @@ class TableData:
 
     def aligned(self, values: np.ndarray) -> pd.Series:
         """Put values of the rows on the table's index, with NaN for its empty rows."""
+        if self.frame is self.given:
+            return pd.Series(values, self.given.index, float)
         result = np.full(len(self.given), np.nan)
         result[self.given[self._names[0]].notna().to_numpy()] = values
         return pd.Series(result, self.given.index)

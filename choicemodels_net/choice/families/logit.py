@@ -11,6 +11,7 @@ import pandas as pd
 from scipy.linalg import block_diag
 
 from ...base.estimation import Estimate, Evaluate
+from ...base.matrix import Matrix
 from ...base.newton import Derivatives
 from ...formula.expression import Columns
 from ...sampling.rows import Rows, narrow
@@ -62,9 +63,12 @@ def _disjoint_scores(batch: Batch, params: np.ndarray) -> np.ndarray:
 
 def logit_of_rows(mode: BoundMode, rows: Rows, params: np.ndarray) -> np.ndarray:
     """Compute a mode's log-probability of one of the alternatives behind each of its `rows`."""
-    matrix = mode.matrix(rows.columns)
+    utility = mode.matrix(rows.columns).utilities(params)
+    matrix = Matrix(
+        np.empty((0, len(utility))), offset=utility
+    )  # so that the block need not compute it again
     block = RowBlock(rows.members, rows.starts, matrix, np.ones(len(rows.members)), rows.pattern, rows.count)
-    return rows.by_row(matrix.utilities(params)) - rows.spread(block.at(params).log_totals)
+    return rows.by_row(utility) - rows.spread(block.at(np.empty(0)).log_totals)
 
 
 def offered_block(mode: BoundMode, whole: Rows) -> tuple[RowBlock, Columns, np.ndarray]:
@@ -123,7 +127,8 @@ class LogitFamily(Family):
         with np.errstate(invalid="ignore"):  # a choice in which no mode offers anything
             log_prior = self.log_priors(whole, modes, params, offered)
         for (rows, places, log_p), prior in zip(parts, log_prior, strict=True):
-            log_p += rows.spread(prior[rows.members])
+            if len(parts) > 1:
+                log_p += rows.spread(prior[rows.members])
             result[places] = log_p if self.are_disjoint else np.logaddexp(result[places], log_p)
         return result
 

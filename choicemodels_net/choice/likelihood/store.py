@@ -4,6 +4,7 @@ import threading
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import reduce
+from itertools import accumulate, pairwise
 from operator import add
 from typing import Protocol, TypeVar
 
@@ -43,7 +44,8 @@ class Batch:
 
     def split(self, params: np.ndarray) -> list[np.ndarray]:
         """Cut the full vector into each mode's coefficients, and last the family's own parameters."""
-        return np.split(params, np.cumsum([block.n_terms for block in self.blocks]))
+        ends = [0, *accumulate(block.n_terms for block in self.blocks), len(params)]
+        return [params[begin:end] for begin, end in pairwise(ends)]
 
     def logits(self, params: np.ndarray) -> list[Logit]:
         """Evaluate each mode's block at its coefficients."""

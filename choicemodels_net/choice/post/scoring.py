@@ -72,7 +72,9 @@ def score_rows(fitted: Fitted, table: Given | None) -> pd.Series:
     assert isinstance(data, TableData)
     values = np.full(len(data.frame), np.nan)
     for rows, log_p in parts:
-        values[rows] = np.where((log_p < IMPOSSIBLE) & fitted.is_separated, 0, np.exp(log_p))
+        if fitted.is_separated:
+            log_p[log_p < IMPOSSIBLE] = -np.inf
+        values[rows] = np.exp(log_p)
     return data.aligned(values).rename("probability")
 
 
