@@ -97,6 +97,39 @@ def describe(n):
     return lambda: cmn.EventLog(frame, available="all").describe()
 
 
+def on_pairs(n, model="ConditionalLogit", choose="pair", spec=f"{COUNTS} + sender.log_sent"):
+    return on_log(n, spec, getattr(cmn, model), choose=choose)
+
+
+def nested(n):
+    table, formula = choice_table(n)
+    table["nest"] = np.arange(len(table)) % 10 // 4
+    return lambda: cmn.NestedLogit(formula, table, "choice", nests="nest").fit()
+
+
+def mixed(n):
+    table, formula = choice_table(n, 4, 4, classes=5)
+    random = {"x0": "normal", "x1": "normal"}
+    return lambda: cmn.MixedLogit(formula, table, "choice", panel="person", random=random, seed=0).fit()
+
+
+def several_chosen(n):
+    table, formula = choice_table(n)
+    return lambda: cmn.ConditionalLogit(formula, table, table["choice"] // 3, several=True).fit()
+
+
+def ranked(n):
+    table, formula = choice_table(n, 5)
+    noisy = table["x0"] + np.random.default_rng(0).gumbel(size=len(table))
+    table["chosen"] = noisy.groupby(table["choice"]).rank(ascending=False).astype(int)
+    return lambda: cmn.ConditionalLogit(formula, table, "choice", ranked=True).fit()
+
+
+def after_table_fit(use, n):
+    result = on_table(n)()
+    return lambda: use(result)
+
+
 CLUSTERED = {"cov_type": "cluster", "cov_kwds": {"groups": "person"}}
 TWO_MODE = "chosen ~ log_received + has_repeat + log_four_cycles"
 
@@ -162,4 +195,20 @@ JOBS = [
         partial(after_fit, lambda result, n: result.model.choice_table(), sampling=cmn.Stratified(8)),
     ),
     ("`save` and `load`", "events", 30_000, partial(after_fit, save_and_load)),
+    ("Log, which pair acts next", "events", 10_000, on_pairs),
+    ("Log, `RateModel` of pairs", "events", 10_000, partial(on_pairs, model="RateModel")),
+    (
+        "Log, `RateModel` of senders",
+        "events",
+        30_000,
+        partial(on_pairs, model="RateModel", choose="sender", spec="chosen ~ log_sent + log_received"),
+    ),
+    ("Log, `NestedLogit`", "events", 10_000, lambda n: on_log(n, model=cmn.NestedLogit, nests="locality")),
+    ("Table, `NestedLogit`", "choices", 20_000, nested),
+    ("Table, `MixedLogit`", "choices", 2_000, mixed),
+    ("Table, three chosen of 30", "chosen rows", 20_000, several_chosen),
+    ("Table, rankings of 5", "choices", 20_000, ranked),
+    ("Table, `get_margeff`", "choices", 2_000, partial(after_table_fit, lambda result: result.get_margeff())),
+    ("Table, `wtp`", "choices", 20_000, partial(after_table_fit, lambda result: result.wtp("x0"))),
+    ("Table, `logsum`", "choices", 20_000, partial(after_table_fit, lambda result: result.logsum())),
 ]

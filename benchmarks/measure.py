@@ -2,9 +2,11 @@
 
 import itertools
 import multiprocessing
+import os
 import sys
 import time
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 from unittest import mock
@@ -51,12 +53,22 @@ def measure(prepare, *arguments, repeats=1, context="spawn", source=None):
 
     That process imports the package from the folder `source`, if one is given.
     """
-    path = sys.path if source is None else [source, *sys.path]
-    with (
-        mock.patch.object(sys, "path", path),
-        ProcessPoolExecutor(1, mp_context=multiprocessing.get_context(context)) as pool,
-    ):
+    with process(context, source) as pool:
         return pool.submit(_run, prepare, arguments, repeats).result()
+
+
+def measure_peer(prepare, *arguments, repeats=1):
+    """Measure a tool from the site-packages folder that PEERS names, or else from this environment."""
+    return measure(prepare, *arguments, repeats=repeats, source=os.environ.get("PEERS"))
+
+
+@contextmanager
+def process(context="spawn", source=None):
+    """Start a pool of one process, which looks for packages in the folder `source` first."""
+    with ProcessPoolExecutor(1, mp_context=multiprocessing.get_context(context)) as pool:
+        with mock.patch.object(sys, "path", sys.path if source is None else [source, *sys.path]):
+            pool.submit(int).result()  # starts the process
+        yield pool
 
 
 def print_table(header, rows):

@@ -1,7 +1,9 @@
 """Time each job against the fastest peer: python benchmarks/peers.py [SECTION ...]
 
-It needs xlogit, choicemodels, lcl-choice, remflow and ergmx from PyPI, and the reference data in the folder
-that CHOICEMODELS_NET_DATA names. RSCRIPT names an Rscript with survival, lme4, glmmTMB and fixest.
+The section "choices" stands for all those on choice models. They need xlogit, choicemodels, lcl-choice and remflow
+from PyPI, here or in the site-packages folder that PEERS names, and release 0.1.0 in the folder that RELEASED names.
+The others need ergmx. CHOICEMODELS_NET_DATA names the folder of reference data.
+RSCRIPT names an Rscript with survival, lme4, glmmTMB and fixest.
 ergm.py and networks.py name the variables that find the other peers of the network models.
 """
 
@@ -14,7 +16,8 @@ from measure import print_table
 # Imported by name, because each timed process imports this file, and its memory must not count the others.
 SECTIONS = {
     "peers_logs": ["section_4_1", "relational_events", "latent_classes"],
-    "peers_tables": ["tables", "predicting", "starting"],
+    "peers_tables": ["tables", "predicting"],
+    "peers_scripts": ["table_script", "log_script", "quickstart"],
     "ergm": ["lazega", "faux_mesa_high", "faux_magnolia_high", "waves", "small_networks"],
     "networks": ["p_models", "block_models"],
 }
@@ -29,11 +32,12 @@ def row(comparison):
 
 
 if __name__ == "__main__":
+    asked = sys.argv[1:]
     chosen = [
         getattr(import_module(module), name)
         for module, names in SECTIONS.items()
         for name in names
-        if name in sys.argv[1:] or not sys.argv[1:]
+        if name in asked or not asked or ("choices" in asked and module.startswith("peers_"))
     ]
     header = ["Job", "Our seconds", "Fastest peer", "Its seconds", "Ratio", "MB, ours : its", "Difference"]
     print_table(header, (row(comparison) for section in chosen for comparison in section()))

@@ -1,13 +1,12 @@
 """Event logs and latent classes, fitted by us and by xlogit, lcl-choice and remflow."""
 
-import dataclasses
 import os
 import tempfile
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from measure import Comparison, measure
+from measure import Comparison, measure, measure_peer
 
 SEED_EVENTS, ROWS = 25_000, 24
 ELECTRICITY = "choice ~ pf + cl + loc + wk + tod + seas"
@@ -30,29 +29,19 @@ def ours_on_table(folder):
     return lambda: fit(table)
 
 
-def ours_on_events(path, stratified=False, demixed=False, start=None):
+def ours_on_events(path):
     from paper_data import FORMULA
 
     import choicemodels_net as cmn
 
-    def fit(events, start):
-        model = cmn.DemixedLogit if demixed else cmn.ConditionalLogit
-        sampling = cmn.Stratified(ROWS // 3) if stratified else "auto"
-        result = model(
-            FORMULA, cmn.EventLog(events, available="all").select(start=start), sampling=sampling, seed=0
-        ).fit()
-        return result.params.to_numpy()
+    def fit(events):
+        log = cmn.EventLog(events, available="all").select(start=SEED_EVENTS)
+        model = cmn.ConditionalLogit(FORMULA, log, sampling=cmn.Stratified(ROWS // 3), seed=0)
+        return model.fit().params.to_numpy()
 
     events = pd.read_csv(path)
-    fit(events.head(SEED_EVENTS + 10_000), start)
-    return lambda: fit(events, start)
-
-
-def simulation():
-    from paper_data import section_4_1
-
-    section_4_1(0, 100)
-    return lambda: len(section_4_1(0))
+    fit(events.head(SEED_EVENTS + 10_000))
+    return lambda: fit(events)
 
 
 def xlogit(folder):
@@ -93,29 +82,21 @@ def write_data(folder):
 
 
 def section_4_1():
-    """xlogit can only fit a sample of the alternatives, which it is given. We do more in most rows."""
+    """xlogit can only fit a sample of the alternatives, which it is given. From raw events, we draw the same one."""
     with tempfile.TemporaryDirectory() as name:
         write_data(folder := Path(name))
-        events, peer = folder / "events.csv", {"xlogit, on the 24-row table": measure(xlogit, folder)}
+        peer = {"xlogit": measure_peer(xlogit, folder)}
         yield Comparison("Section 4.1: the 24-row table", measure(ours_on_table, folder, repeats=2), peer)
-        for job, stratified, demixed, agreement in (
-            ("24 rows, from raw events", True, False, None),
-            ("exact, from raw events", False, False, "ours is exact"),
-            ("de-mixed, from raw events", False, True, "ours is exact"),
-        ):
-            ours = measure(ours_on_events, events, stratified, demixed, SEED_EVENTS, repeats=2)
-            yield Comparison(f"Section 4.1: {job}", ours, peer, agreement)
-    yield Comparison("Section 4.1: simulating the log", measure(simulation), peer, "another job")
-    ours = measure(ours_on_events, data_folder() / "events/mathoverflow.csv.gz")
-    yield Comparison("All of MathOverflow, that formula", ours, peer, "another job")
+        ours = measure(ours_on_events, folder / "events.csv", repeats=2)
+        yield Comparison("Section 4.1: 24 rows, ours from raw events", ours, peer)
 
 
-def our_classes(n_modes, n_starts):
+def our_classes(n_modes):
     import choicemodels_net as cmn
 
     table = pd.read_csv(data_folder() / "tables/electricity.csv.gz")
     cmn.MixtureLogit(ELECTRICITY, table.head(3000), "chid", 2, "id", n_starts=1).fit()
-    return lambda: cmn.MixtureLogit(ELECTRICITY, table, "chid", n_modes, "id", n_starts=n_starts).fit().llf
+    return lambda: cmn.MixtureLogit(ELECTRICITY, table, "chid", n_modes, "id", seed=0).fit().llf
 
 
 def lcl_classes(n_modes):
@@ -132,17 +113,10 @@ def lcl_classes(n_modes):
 
 
 def latent_classes():
+    """Their difference is that of the log-likelihoods."""
     for n_modes in (2, 3):
-        warm = measure(lcl_classes, n_modes, repeats=2)
-        first = dataclasses.replace(warm, seconds=warm.first_seconds)
-        for starts, n_starts, peer in (
-            ("3 starts", 3, {"lcl-choice, compiled": warm}),
-            ("our default starts", None, {"lcl-choice, first fit": first}),
-            ("our default starts", None, {"lcl-choice, compiled": warm}),
-        ):
-            ours = measure(our_classes, n_modes, n_starts)
-            agreement = f"log-likelihood {ours.value:.2f}, its {warm.value:.2f}"
-            yield Comparison(f"{n_modes} latent classes, {starts}", ours, peer, agreement)
+        peer = {"lcl-choice, compiled": measure_peer(lcl_classes, n_modes, repeats=3)}
+        yield Comparison(f"{n_modes} latent classes", measure(our_classes, n_modes, repeats=3), peer)
 
 
 def first_messages():
@@ -178,5 +152,5 @@ def remflow_slice():
 
 def relational_events():
     yield Comparison(
-        "Log: 200 events, 3 terms", measure(our_slice, repeats=3), {"remflow": measure(remflow_slice)}
+        "Log: 200 events, 3 terms", measure(our_slice, repeats=3), {"remflow": measure_peer(remflow_slice)}
     )

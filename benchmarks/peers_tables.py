@@ -7,7 +7,6 @@ import signal
 import subprocess
 import sys
 import tempfile
-import time
 import warnings
 from concurrent.futures.process import BrokenProcessPool
 from pathlib import Path
@@ -15,7 +14,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from board_data import choice_table
-from measure import Comparison, Measurement, measure
+from measure import Comparison, Measurement, measure, measure_peer
 
 LIMIT = 20  # seconds after which a peer is stopped
 
@@ -71,9 +70,9 @@ def statsmodels(table, formula):
 def prepare(tool, shape, n_fits):
     warnings.simplefilter("ignore")
     fit = tool(*choice_table(**shape))
-    signal.alarm(LIMIT)
 
     def job():
+        signal.alarm(LIMIT)
         with contextlib.redirect_stdout(io.StringIO()):
             return [fit() for _ in range(n_fits)][-1]
 
@@ -106,17 +105,17 @@ def tables():
         # statsmodels and R's clogit take minutes on the larger shapes.
         for tool in [xlogit, choicemodels] + [statsmodels] * (n_fits > 1):
             with contextlib.suppress(BrokenProcessPool):
-                peers[tool.__name__] = measure(prepare, tool, shape, n_fits)
+                peers[tool.__name__] = measure_peer(prepare, tool, shape, n_fits, repeats=2)
         if n_fits > 1 or len(shape) == 1:
             peers["R's clogit"] = measure_clogit(shape, n_fits)
-        yield Comparison(name, measure(prepare, ours, shape, n_fits), peers)
+        yield Comparison(name, measure(prepare, ours, shape, n_fits, repeats=2), peers)
 
 
 def predictions(tool):
-    import choicemodels_net as cmn
-
     table, formula = choice_table(200_000)
     if tool == "ours":
+        import choicemodels_net as cmn
+
         result = cmn.ConditionalLogit(formula, table, "choice").fit()
         result.predict(table.head(100))
         return lambda: result.predict(table).to_numpy()
@@ -129,32 +128,5 @@ def predictions(tool):
 
 
 def predicting():
-    ours, peer = (measure(predictions, tool) for tool in ("ours", "xlogit"))
+    ours, peer = measure(predictions, "ours", repeats=3), measure_peer(predictions, "xlogit", repeats=3)
     yield Comparison("Table: predicting 200,000 choices", ours, {"xlogit": peer})
-
-
-SCRIPTS = {
-    "ours": "import choicemodels_net as cmn; fit = cmn.ConditionalLogit('chosen ~ x0 + x1', t, 'choice').fit().params",
-    "xlogit": "import xlogit; m = xlogit.MultinomialLogit(); x = ['x0', 'x1']; "
-    "m.fit(t[x], t['chosen'], x, t.index % 4, t['choice'], verbose=0); fit = m.coeff_",
-}
-
-
-def whole_script(tool, **environment):
-    code = (
-        f"from board_data import choice_table; t = choice_table(200, 4, 2)[0]; {SCRIPTS[tool]}; "
-        "from measure import peak_mb; print(peak_mb(), *fit)"
-    )
-    start, here = time.perf_counter(), Path(__file__).parent
-    output = subprocess.check_output([sys.executable, "-c", code], env=os.environ | environment, cwd=here)
-    peak, *params = map(float, output.split())
-    return Measurement(time.perf_counter() - start, peak, np.array(params))
-
-
-def starting():
-    peer = {"xlogit": whole_script("xlogit")}
-    with tempfile.TemporaryDirectory() as cache:
-        for job in ("the first after installing", "any later one"):
-            yield Comparison(
-                f"A script with one small fit, {job}", whole_script("ours", NUMBA_CACHE_DIR=cache), peer
-            )
