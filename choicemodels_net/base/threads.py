@@ -5,7 +5,10 @@ import warnings
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import TypeVar
+from contextlib import contextmanager
+from contextvars import ContextVar, copy_context
+from functools import wraps
+from typing import ParamSpec, TypeVar, cast
 
 import numpy as np
 
@@ -16,16 +19,44 @@ with warnings.catch_warnings():
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
+Arguments = ParamSpec("Arguments")
+
 QUIET_SECONDS = 2.0
+_ASKED_FOR: ContextVar[int | None] = ContextVar("n_jobs", default=None)
 
 
 def thread_count(n_jobs: int | None) -> int:
-    """Turn `n_jobs` into a number of threads: None or -1 means every core that this process may use."""
+    """Turn `n_jobs` into a number of threads: -1 means every core that this process may use.
+
+    So does None, except within `using_threads`.
+    """
+    n_jobs = _ASKED_FOR.get() if n_jobs is None else n_jobs
     if n_jobs is None or n_jobs == -1:
         return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     if not isinstance(n_jobs, int | np.integer) or n_jobs < 1:
         raise ValueError(f"n_jobs must be a positive integer, or None or -1 for all cores, not {n_jobs!r}.")
     return int(n_jobs)
+
+
+@contextmanager
+def using_threads(n_jobs: int | None) -> Iterator[None]:
+    """Make `n_jobs` hold for all the work within, however deep, that names no number of its own."""
+    token = _ASKED_FOR.set(thread_count(n_jobs))
+    try:
+        yield
+    finally:
+        _ASKED_FOR.reset(token)
+
+
+def takes_n_jobs(method: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+    """Run a method within `using_threads` of its keyword-only argument ``n_jobs``."""
+
+    @wraps(method)
+    def limited(*arguments: Arguments.args, **options: Arguments.kwargs) -> Result:
+        with using_threads(cast(int | None, options.get("n_jobs"))):
+            return method(*arguments, **options)
+
+    return limited
 
 
 def progress(description: str | None, total: int | None = None, unit: str = "block") -> tqdm:
@@ -59,7 +90,7 @@ def map_blocks(
         try:
             pending: deque[Future[Result]] = deque()
             for item in items:
-                pending.append(pool.submit(function, item))
+                pending.append(pool.submit(copy_context().run, function, item))
                 if len(pending) > 2 * threads:
                     yield pending.popleft().result()
                     bar.update()

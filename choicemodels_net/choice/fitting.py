@@ -15,7 +15,6 @@ from ..base.estimation import Estimate, remembering, restrict
 from ..base.newton import Derivatives, maximize
 from ..base.separation import separation_note
 from ..base.subspace import RestrictedEstimate
-from ..base.threads import thread_count
 from .binding import MEMORY_LIMIT, Bound
 from .clusters import Clusters
 from .data.source import PerChoice
@@ -63,7 +62,6 @@ class Outcome:
 
 def fit(bound: Bound, options: FitOptions) -> Outcome:
     """Maximise the likelihood, again with more effort for as long as adaptive draws fail their check."""
-    thread_count(options.n_jobs)
     groups, start = _clusters(bound, options), None
     if options.cov_type == "nonrobust" and bound.spec.weight_type == "sampling":
         options = replace(options, cov_type="HC0")

@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 from ..base.blas import single_threaded_blas
 from ..base.errors import check_option
 from ..base.random import Seed, resolve_seed
+from ..base.threads import takes_n_jobs
 from ..events.log import EventLog
 from ..sampling.designs import SamplingOption
 from .data.log_data import LogData
@@ -54,8 +55,11 @@ class MixedResults(ChoiceResults):
     def _random_terms(self) -> pd.Index:
         return self.params.index[self._family.laws.terms]
 
-    def individual_params(self) -> pd.DataFrame:
+    @takes_n_jobs
+    def individual_params(self, *, n_jobs: int | None = None) -> pd.DataFrame:
         """Compute the posterior mean of each person's random coefficients, given that person's choices.
+
+        `n_jobs` is the number of threads; by default, all cores.
 
         Returns
         -------

@@ -14,7 +14,7 @@ from ..base.columns import as_pandas
 from ..base.errors import check_option, listing
 from ..base.memory import check_memory
 from ..base.saving import Savable
-from ..base.threads import map_blocks
+from ..base.threads import map_blocks, takes_n_jobs, using_threads
 from ..formula.expression import Environment
 from ..sampling.designs import SamplingOption, as_design
 from .binding import MEMORY_LIMIT, Bound, Given, bind
@@ -147,8 +147,11 @@ class ChoiceModel(Savable, LikelihoodModel, Generic[ResultsClass]):
             data = data.loc[subset]
         return cls(formula, data, **options)  # type: ignore[arg-type]
 
-    def choice_table(self) -> pd.DataFrame:
+    @takes_n_jobs
+    def choice_table(self, *, n_jobs: int | None = None) -> pd.DataFrame:
         """List the rows that a fit uses, one for each alternative.
+
+        `n_jobs` is the number of threads; by default, all cores.
 
         Returns
         -------
@@ -299,7 +302,8 @@ class ChoiceModel(Savable, LikelihoodModel, Generic[ResultsClass]):
         return self._fit(options_of(results.params, options, constraints=equations), disp)
 
     def _fit(self, options: FitOptions, disp: bool | int) -> ResultsClass:
-        outcome = fit(self.bound, options)
+        with using_threads(options.n_jobs):
+            outcome = fit(self.bound, options)
         if outcome.fitted.bound is not self.bound:  # the first draws failed their check
             self.bound = outcome.fitted.bound
             self.__dict__.pop("_profile", None)

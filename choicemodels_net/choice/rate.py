@@ -8,6 +8,7 @@ import pandas as pd
 
 from ..base.blas import single_threaded_blas
 from ..base.random import Seed, resolve_seed
+from ..base.threads import takes_n_jobs
 from ..events.log import EventLog
 from ..formula.design import Formula
 from ..formula.formulaic_adapter import keeps_intercept
@@ -37,13 +38,16 @@ class RateResults(ChoiceResults):
         """NaN, since the log of a density depends on the unit of time."""
         return np.nan
 
-    def waiting_times(self, log: EventLog | None = None) -> pd.DataFrame:
+    @takes_n_jobs
+    def waiting_times(self, log: EventLog | None = None, *, n_jobs: int | None = None) -> pd.DataFrame:
         """Compare the time before each event with what the model expects.
 
         Parameters
         ----------
         log : EventLog, optional
             The events to score, from their first time to their last; by default, the model's.
+        n_jobs : int, optional
+            The number of threads; by default, all cores.
 
         Returns
         -------
@@ -65,13 +69,18 @@ class RateResults(ChoiceResults):
             )
         return pd.DataFrame({"expected": expected, "log_density": log_density}, index=data.labels)
 
-    def surprise(self, log: EventLog | pd.DataFrame | None = None) -> pd.DataFrame:
+    @takes_n_jobs
+    def surprise(
+        self, log: EventLog | pd.DataFrame | None = None, *, n_jobs: int | None = None
+    ) -> pd.DataFrame:
         """Measure how unexpected each event's pair, or sender, and its time are.
 
         Parameters
         ----------
         log : EventLog, optional
             The events to score; by default, the model's.
+        n_jobs : int, optional
+            The number of threads; by default, all cores.
 
         Returns
         -------

@@ -13,6 +13,7 @@ from scipy import stats
 from ..base.blas import single_threaded_blas
 from ..base.newton import invert
 from ..base.results import Results
+from ..base.threads import takes_n_jobs
 from ..formula.design import Design
 from .binding import Bound
 from .families.family import Family
@@ -159,7 +160,10 @@ class ChoiceResults(Customary, Checks, Economics, Results):
             return np.nan
         return float(stats.chi2.sf(self.llr, len(self.params) - family.reads_times))
 
-    def score_test(self, larger: "ChoiceModel | None" = None) -> tuple[float, float, int]:
+    @takes_n_jobs
+    def score_test(
+        self, larger: "ChoiceModel | None" = None, *, n_jobs: int | None = None
+    ) -> tuple[float, float, int]:
         """Test this fit against a larger model, without fitting that one.
 
         Parameters
@@ -167,6 +171,8 @@ class ChoiceResults(Customary, Checks, Economics, Results):
         larger : model, optional
             A model of the same class and choices, with these terms and more. By default, for the results of
             ``fit_constrained``, the model without the constraints.
+        n_jobs : int, optional
+            The number of threads; by default, all cores.
 
         Returns
         -------
@@ -415,8 +421,12 @@ class MixtureResults(ChoiceResults):
             )
         return family.table(self.fitted.point, self.fitted.full_cov())
 
-    def responsibilities(self) -> pd.DataFrame:
-        """Return each choice's posterior probability of each mode. With a panel, it is that of its person."""
+    @takes_n_jobs
+    def responsibilities(self, *, n_jobs: int | None = None) -> pd.DataFrame:
+        """Return each choice's posterior probability of each mode. With a panel, it is that of its person.
+
+        `n_jobs` is the number of threads; by default, all cores.
+        """
         return pd.DataFrame(self.fitted.posterior(), self.fitted.bound.data.labels, self.shares.index)
 
     def _frames(self, alpha: float) -> list[pd.DataFrame]:

@@ -4,7 +4,6 @@ import copy
 import dataclasses
 import re
 from collections.abc import Callable, Collection, Hashable, Sequence
-from importlib import import_module
 from typing import TYPE_CHECKING, Self, TypeAlias
 
 import numpy as np
@@ -12,17 +11,16 @@ import pandas as pd
 
 from ..base.aliases import Available, CsvOptions, FilePath, Missing, Nodes, SavedState, SimilarIds, Time
 from ..base.columns import as_pandas
-from ..base.errors import PACKAGE, check_count
-from ..base.plotting import axes_for
+from ..base.errors import check_count
 from ..base.random import Seed
 from ..base.saving import Savable
-from ..base.threads import map_blocks
+from ..base.threads import takes_n_jobs
 from ..formula.expression import Environment
-from .namespace import LogNamespace
+from . import overview
 from .options import Options
+from .periods import equal_periods, network_of, span_of
 from .reading import read_events
 from .risk_set import RiskSet
-from .variables import Query
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -32,7 +30,6 @@ if TYPE_CHECKING:
 
 _DAY_AND_MONTH = re.compile(r"""['"](\d\d?[/.-]\d\d?[/.-]\d\d[^'"]*)['"]""")
 Condition: TypeAlias = str | Callable[[pd.DataFrame], pd.Series] | pd.Series
-_DESCRIBED_AT_ONCE = 20_000
 
 
 class EventLog(Savable):
@@ -322,13 +319,6 @@ class EventLog(Savable):
         log._selected = selected  # noqa: SLF001 (its own copy)
         return log
 
-    def _span(self, start: Time | None, end: Time | None, ticks: np.ndarray) -> slice:
-        clock = self.history.clock
-        return slice(
-            None if start is None else np.searchsorted(ticks, clock.tick(start, "start")),
-            None if end is None else np.searchsorted(ticks, clock.tick(end, "end")),
-        )
-
     def select(
         self, start: Time | None = None, end: Time | None = None, where: Condition | None = None
     ) -> Self:
@@ -343,7 +333,9 @@ class EventLog(Savable):
             DataFrame of events, or a mask on their index.
         """
         selected = self._selected if where is None else self._selected[self._mask(where)]
-        log = self._narrowed(selected[self._span(start, end, self.history.events.ticks[selected])])
+        log = self._narrowed(
+            selected[span_of(self.history.clock, start, end, self.history.events.ticks[selected])]
+        )
         clock, (first, stop) = self.history.clock, self.span
         log.span = (
             first if start is None else max(first, float(clock.tick(start, "start"))),
@@ -417,37 +409,15 @@ class EventLog(Savable):
         log.is_sample = True
         return log
 
-    def describe(self) -> pd.Series:
-        """Count events and nodes, and give the period and the share of choices that go to each locality."""
-        history, positions = self.history, self.choice_positions()
-        choices = history.choices(positions)
-        choices = choices.take(choices.by_sender())
-        tied, linked = LogNamespace(history).locality_inputs()
+    @takes_n_jobs
+    def describe(self, *, n_jobs: int | None = None) -> pd.Series:
+        """Count events and nodes, and give the period and the share of choices that go to each locality.
 
-        def count(begin: int) -> tuple[float, float]:
-            some = choices.take(slice(begin, begin + _DESCRIBED_AT_ONCE))
-            is_friend = tied.at(Query.one_each(some, some.chosen)) > 0
-            others = some.take(~is_friend)
-            return is_friend.sum(), linked.at(Query.one_each(others, others.chosen)).sum()
-
-        counts = list(map_blocks(count, range(0, len(choices), _DESCRIBED_AT_ONCE), None, "Describing"))
-        friends, fofs = np.sum(counts, axis=0) / len(choices) if counts else (np.nan, np.nan)
-        first, last = (
-            history.clock.times(history.events.ticks[positions[[0, -1]]]) if counts else (None, None)
+        `n_jobs` is the number of threads; by default, all cores.
+        """
+        return overview.describe(
+            self.history, self.choice_positions(), self.n_nodes, self._dropped["self-events"]
         )
-        facts = {
-            "events": history.n_events,
-            "choices": len(choices),
-            "nodes": self.n_nodes,
-            "senders": int(np.count_nonzero(np.diff(choices.senders)) + bool(counts)),
-            "self_events": self._dropped["self-events"],
-            "start": first,
-            "end": last,
-            "share_friend": friends,
-            "share_fof": fofs,
-            "share_rest": 1 - friends - fofs,
-        }
-        return pd.Series(facts, dtype=object)
 
     def plot(self, ax: "Sequence[Axes] | None" = None) -> "Figure":
         """Plot the choices over time, and the share of nodes with at least each degree.
@@ -457,18 +427,7 @@ class EventLog(Savable):
         ax : pair of Axes, optional
             Where to draw the two panels.
         """
-        history = self.history
-        figure, (over_time, degrees) = axes_for(ax, 2)
-        ticks = history.events.ticks[self.choice_positions()]
-        counts, edges = np.histogram(ticks, bins=min(60, len(np.unique(ticks))))
-        times = history.clock.times(edges if history.clock.is_numeric else edges.astype(np.int64))
-        over_time.fill_between(times, np.append(counts, 0), step="post")
-        over_time.set(xlabel="Time", ylabel=f"Events in each of {len(counts)} periods", ylim=(0, None))
-        over_time.tick_params(axis="x", labelrotation=30)
-        values, counts = np.unique(np.diff(history.events.ties("either").ptr), return_counts=True)
-        degrees.loglog(values[values > 0], (np.cumsum(counts[::-1])[::-1] / counts.sum())[values > 0], ".")
-        degrees.set(xlabel="Degree (distinct partners)", ylabel="Share of nodes with at least that")
-        return figure
+        return overview.plot(self.history, self.choice_positions(), ax)
 
     def to_network(self, start: Time | None = None, end: Time | None = None) -> "Network":
         """Make the `Network` of the events with start ≤ time < end, weighted by their number.
@@ -476,50 +435,13 @@ class EventLog(Savable):
         It has all of the log's nodes, with their attributes as of `end`. From a two-mode log, the attribute
         ``bipartite`` is 0 for senders and 1 for receivers.
         """
-        history, events = self.history, self.history.events
-        if history.is_sender is not None and not history.ids.is_unique:
-            raise ValueError(
-                "Some senders and receivers of this two-mode log share an id. Give them distinct ids."
-            )
-        if history.whole_from is not None and any(
-            edge is not None and history.origin < history.clock.tick(edge, "start") < history.whole_from
-            for edge in (start, end)
-        ):
-            raise ValueError(
-                "The events before start= were aggregated, so no period can begin or end among them."
-            )
-        span = self._span(start, end, events.ticks)
-        weights = 1 if history.repeats is None else history.repeats[span]
-        ends = [events.senders[span], events.receivers[span]]
-        sources, targets = ends if self.options.directed else np.sort(ends, axis=0)
-        pairs = pd.DataFrame({"source": sources, "target": targets, "weight": weights})
-        edges = pairs.groupby(["source", "target"], as_index=False).sum()
-        edges = edges.assign(source=history.ids[edges["source"]], target=history.ids[edges["target"]])
-        nodes = pd.DataFrame(index=range(history.n_nodes))
-        if (table := history.attributes) is not None:
-            rows = table.frame.set_axis(table.nodes)
-            rows = rows if table.ticks is None else rows.iloc[self._span(None, end, table.ticks)]
-            nodes = rows[~rows.index.duplicated(keep="last")].reindex(nodes.index)
-        network = import_module(PACKAGE).Network  # not imported above, to spare every log its import time
-        nodes = nodes.assign(node=history.ids)
-        if history.is_sender is not None:
-            nodes["bipartite"] = np.where(history.is_sender, 0, 1)
-        return network(
-            edges,
-            nodes,
-            directed=self.options.directed,
-            weight="weight",
-            similar_ids=self.options.similar_ids,
-        )
+        return network_of(self.history, start, end)
 
     def to_networks(self, periods: int | Sequence[Time]) -> list["Network"]:
         """Cut the log into a number of equally long periods, or at a list of times, and make each a network."""
         if isinstance(periods, int | np.integer):
             check_count(periods, "periods", 1)
-            clock, ticks = self.history.clock, self.history.events.ticks[self._selected]
-            steps = (ticks[-1] - ticks[0]) * (np.arange(periods) / periods)
-            starts = ticks[0] + (steps if clock.kind == "float" else np.ceil(steps).astype(np.int64))
-            periods = list(clock.times(np.append(starts, clock.after(ticks[-1]))))
+            periods = equal_periods(self.history.clock, self.selected_ticks, periods)
         edges = list(periods)
         return [self.to_network(start, end) for start, end in zip(edges, edges[1:], strict=False)]
 

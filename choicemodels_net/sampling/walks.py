@@ -138,13 +138,20 @@ class ModeFinder:
                     may_offer[mode] = own[REST] | (partners >= 0)
         n_nodes = self.namespace.history.n_nodes
         if len(doubtful := np.flatnonzero((may_offer & ~offered).any(axis=0))):
-            probes = np.column_stack([partners[doubtful], rng.integers(n_nodes, size=(len(doubtful), _PROBES))])
+            probes = np.column_stack(
+                [partners[doubtful], rng.integers(n_nodes, size=(len(doubtful), _PROBES))]
+            )
             offered[:, doubtful] |= self._probe(choices.take(doubtful), probes)
         if n_nodes <= _FEW_NODES:  # more probes, and then all nodes, spare the compiling of a listing
             for step in (n_nodes // _MORE_PROBES + 1, 1):
-                nodes, doubtful = np.arange(0, n_nodes, step), np.flatnonzero((may_offer & ~offered).any(axis=0))
+                nodes, doubtful = (
+                    np.arange(0, n_nodes, step),
+                    np.flatnonzero((may_offer & ~offered).any(axis=0)),
+                )
                 if 0 < len(doubtful) * len(nodes) <= _MOST_PROBES:
-                    offered[:, doubtful] |= self._probe(choices.take(doubtful), np.tile(nodes, (len(doubtful), 1)))
+                    offered[:, doubtful] |= self._probe(
+                        choices.take(doubtful), np.tile(nodes, (len(doubtful), 1))
+                    )
                     if step == 1:
                         return members, offered
         for mode, (request, own) in enumerate(zip(self.requests, self._localities, strict=True)):

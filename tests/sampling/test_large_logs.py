@@ -109,8 +109,8 @@ def test_a_senders_ties_are_found(seed, n_nodes):
         np.testing.assert_array_equal(entries, expected)
 
 
-@given(st.integers(0, 1000), st.sampled_from([4, 12, 80]))
-def test_modes_are_found_as_whole_choice_sets_show_them(seed, n_nodes):
+@given(st.integers(0, 1000), st.sampled_from([4, 12, 80]), st.sampled_from([0, 100]))
+def test_modes_are_found_as_whole_choice_sets_show_them(seed, n_nodes, few_nodes):
     rng = np.random.default_rng(seed)
     events = brute.random_events(seed, 60, n_nodes)
     last_seen = events.melt("time", ["sender", "receiver"]).groupby("value")["time"].max()
@@ -120,7 +120,9 @@ def test_modes_are_found_as_whole_choice_sets_show_them(seed, n_nodes):
     modes = {f"m{number}": cmn.Mode("chosen ~ deg", where=where) for number, where in enumerate(wheres)}
     bound = cmn.DemixedLogit(modes, log, sampling="exact").bound
     requests, choices = [mode.request(exact=True) for mode in bound.modes.distinct], bound.data.choices
-    members, offered = walks.ModeFinder(bound.data.namespace, requests).find(choices, rng)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(walks, "_FEW_NODES", few_nodes)
+        members, offered = walks.ModeFinder(bound.data.namespace, requests).find(choices, rng)
     for mode, (rows, offers) in enumerate(bound.source.rows(np.arange(len(choices)))):
         np.testing.assert_array_equal(np.flatnonzero(members[mode]), rows.members)
         np.testing.assert_array_equal(offered[mode], offers)

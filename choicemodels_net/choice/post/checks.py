@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 import pandas as pd
 
 from ...base.random import Seed
+from ...base.threads import takes_n_jobs
 from ..data.source import PerChoice
 from ..fitted import Fitted
 
@@ -102,7 +103,10 @@ class Checks:
 
         return score_residuals(self.fitted)
 
-    def test_constant_effects(self, degree: int = 1, by: PerChoice = None) -> pd.DataFrame:
+    @takes_n_jobs
+    def test_constant_effects(
+        self, degree: int = 1, by: PerChoice = None, *, n_jobs: int | None = None
+    ) -> pd.DataFrame:
         """Test whether each coefficient, and any of them, changes with time.
 
         It is the score test of a trend in the rank of the time, in the manner of R's ``cox.zph``. The test of
@@ -114,6 +118,8 @@ class Checks:
             That of the trend's polynomial. With 2 or more, it also finds an effect that rises and falls again.
         by : str or Series, optional
             What orders the choices, if not a log's time. A table needs it.
+        n_jobs : int, optional
+            The number of threads; by default, all cores.
 
         Returns
         -------
@@ -124,7 +130,10 @@ class Checks:
 
         return constancy_test(self.fitted, degree, by)
 
-    def drift(self, periods: int = 8, by: PerChoice = None, alpha: float = 0.05) -> pd.DataFrame:
+    @takes_n_jobs
+    def drift(
+        self, periods: int = 8, by: PerChoice = None, alpha: float = 0.05, *, n_jobs: int | None = None
+    ) -> pd.DataFrame:
         """Estimate the coefficients in each of some periods, which hold about equally many choices.
 
         Parameters
@@ -135,6 +144,8 @@ class Checks:
             As in `test_constant_effects`.
         alpha : float
             The intervals have the level ``1 - alpha``. They follow the fit's weights and `cov_type`.
+        n_jobs : int, optional
+            The number of threads; by default, all cores.
 
         Returns
         -------
@@ -147,6 +158,7 @@ class Checks:
 
         return drift_table(self.fitted, periods, by, alpha)
 
+    @takes_n_jobs
     def plot_drift(
         self,
         terms: str | Sequence[str] | None = None,
@@ -154,10 +166,14 @@ class Checks:
         by: PerChoice = None,
         alpha: float = 0.05,
         ax: "Axes | Sequence[Axes] | None" = None,
+        *,
+        n_jobs: int | None = None,
     ) -> "Figure":
         """Plot `drift` about the estimates from all choices, with the p-values of `test_constant_effects`.
 
         By default it has a panel for all `terms`, or for the twelve with the smallest p-values.
+
+        `n_jobs` is the number of threads; by default, all cores.
         """
         from .drift import plot_drift
 

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
+from ...base.threads import takes_n_jobs
 from ..binding import Given
 from ..families.logit import LogitFamily
 from ..fitted import Fitted
@@ -21,8 +22,12 @@ class Customary(Uses):
     fitted: Fitted
     llf: float
 
-    def get_prediction(self, data: Given | None = None) -> Prediction:
-        """Compute the probabilities of `predict` with their standard errors and intervals."""
+    @takes_n_jobs
+    def get_prediction(self, data: Given | None = None, *, n_jobs: int | None = None) -> Prediction:
+        """Compute the probabilities of `predict` with their standard errors and intervals.
+
+        `n_jobs` is the number of threads; by default, all cores.
+        """
         return prediction(self.fitted, data)
 
     @property

@@ -4,6 +4,7 @@ from collections.abc import Hashable, Sequence
 
 import pandas as pd
 
+from ...base.threads import takes_n_jobs
 from ..binding import Given
 from ..fitted import Fitted
 from .iia import hausman_mcfadden
@@ -42,8 +43,14 @@ class Economics:
         """
         return willingness_to_pay(self.fitted, price, alpha, interval)
 
+    @takes_n_jobs
     def logsum(
-        self, data: Given | None = None, *, errors: bool = False, alpha: float = 0.05
+        self,
+        data: Given | None = None,
+        *,
+        errors: bool = False,
+        alpha: float = 0.05,
+        n_jobs: int | None = None,
     ) -> pd.Series | pd.DataFrame:
         """Compute each choice's expected greatest utility, up to a constant.
 
@@ -57,10 +64,13 @@ class Economics:
             Whether to return a table, with ``se`` and the ``lower`` and ``upper`` ends of an interval.
         alpha : float
             That interval has the level ``1 - alpha``.
+        n_jobs : int, optional
+            The number of threads; by default, all cores.
         """
         table = logsum_table(self.fitted, data, errors, alpha)
         return table if errors else table["logsum"]
 
+    @takes_n_jobs
     def surplus_change(
         self,
         new: Given,
@@ -70,6 +80,7 @@ class Economics:
         errors: bool = False,
         mean: bool = False,
         alpha: float = 0.05,
+        n_jobs: int | None = None,
     ) -> pd.Series | pd.DataFrame:
         """Compute what a change of the alternatives is worth to each chooser, in units of the price.
 
@@ -87,6 +98,8 @@ class Economics:
             As in `logsum`.
         mean : bool
             Whether to return the table of one row for the mean over the choices, under the fit's weights.
+        n_jobs : int, optional
+            The number of threads; by default, all cores.
 
         References
         ----------
@@ -95,6 +108,7 @@ class Economics:
         table = surplus_table(self.fitted, new, price, old, errors, mean, alpha)
         return table if errors or mean else table["surplus_change"]
 
+    @takes_n_jobs
     def get_margeff(
         self,
         at: At = "overall",
@@ -103,6 +117,7 @@ class Economics:
         variables: str | Sequence[str] | None = None,
         by: str | None = None,
         dummy: bool = False,
+        n_jobs: int | None = None,
     ) -> MarginalEffects:
         """Compute the slopes of `predict` in each variable, through all of its transforms and interactions.
 
@@ -123,13 +138,22 @@ class Economics:
             change together, and the effect is on the mean probability of those of each kind.
         dummy : bool
             Whether a variable that is 0 or 1 gets the change from 0 to 1 in place of its slope.
+        n_jobs : int, optional
+            The number of threads; by default, all cores.
         """
         margins = Margins(self.fitted, Question(method, at, by, dummy))
         table = margins.table(margins.variables() if variables is None else as_names(variables), method, 0.05)
         return MarginalEffects(table, method, at, self.fitted.record.df_inference)
 
+    @takes_n_jobs
     def elasticities(
-        self, variable: str, by: str | None = None, at: At = "overall", alpha: float = 0.05
+        self,
+        variable: str,
+        by: str | None = None,
+        at: At = "overall",
+        alpha: float = 0.05,
+        *,
+        n_jobs: int | None = None,
     ) -> pd.DataFrame:
         """Compute by what percentage the shares of the alternatives change when a variable rises by 1%.
 
@@ -144,6 +168,8 @@ class Economics:
             As in `get_margeff`.
         alpha : float
             The intervals have the level ``1 - alpha``.
+        n_jobs : int, optional
+            The number of threads; by default, all cores.
 
         Returns
         -------
@@ -154,8 +180,14 @@ class Economics:
         margins = Margins(self.fitted, Question("eyex", at, by, of_shares=True))
         return margins.table([variable], "elasticity", alpha).droplevel("variable")
 
+    @takes_n_jobs
     def test_iia(
-        self, drop: Hashable | Sequence[Hashable], by: str | None = None, sandwich: bool = False
+        self,
+        drop: Hashable | Sequence[Hashable],
+        by: str | None = None,
+        sandwich: bool = False,
+        *,
+        n_jobs: int | None = None,
     ) -> pd.Series:
         """Test that the coefficients stay the same when some alternatives, and the choices of them, are left out.
 
@@ -168,6 +200,8 @@ class Economics:
         sandwich : bool
             Whether to take the variance of the difference from both fits' scores, and not as the difference of
             their variances. That is always done with robust errors, and where the statistic would be negative.
+        n_jobs : int, optional
+            The number of threads; by default, all cores.
 
         Returns
         -------

@@ -3,6 +3,7 @@
 import pandas as pd
 
 from ...base.aliases import Time
+from ...base.threads import takes_n_jobs
 from ...events.log import EventLog
 from ..fitted import Fitted
 from .scoring import chosen_probabilities, score_choices, score_rows
@@ -17,7 +18,8 @@ class Uses:
 
     fitted: Fitted
 
-    def predict(self, data: EventLog | pd.DataFrame | None = None) -> pd.Series:
+    @takes_n_jobs
+    def predict(self, data: EventLog | pd.DataFrame | None = None, *, n_jobs: int | None = None) -> pd.Series:
         """Compute choice probabilities.
 
         Parameters
@@ -27,6 +29,8 @@ class Uses:
             may have nodes that the fit never saw. A log's features come from its own events alone, so give
             it the earlier ones too, and narrow it with ``select(start=...)``. It takes the fit's `available`,
             `bipartite` and `origin`, unless it was given its own.
+        n_jobs : int, optional
+            The number of threads; by default, all cores.
 
         Returns
         -------
@@ -38,13 +42,18 @@ class Uses:
             return chosen_probabilities(self.fitted, data)
         return score_rows(self.fitted, data)
 
-    def surprise(self, log: EventLog | pd.DataFrame | None = None) -> pd.DataFrame:
+    @takes_n_jobs
+    def surprise(
+        self, log: EventLog | pd.DataFrame | None = None, *, n_jobs: int | None = None
+    ) -> pd.DataFrame:
         """Measure how unexpected each choice is.
 
         Parameters
         ----------
         log : EventLog or DataFrame, optional
             The choices to score; by default, the model's.
+        n_jobs : int, optional
+            The number of threads; by default, all cores.
 
         Returns
         -------
@@ -54,13 +63,16 @@ class Uses:
         """
         return score_choices(self.fitted, log)
 
-    def evaluate(self, log: EventLog | pd.DataFrame | None = None) -> pd.Series:
+    @takes_n_jobs
+    def evaluate(self, log: EventLog | pd.DataFrame | None = None, *, n_jobs: int | None = None) -> pd.Series:
         """Score the model's predictions of some choices, each of which counts once.
 
         Parameters
         ----------
         log : EventLog or DataFrame, optional
             The choices, such as ``log.select(start=...)`` for those after the ones that were fitted.
+        n_jobs : int, optional
+            The number of threads; by default, all cores.
 
         Returns
         -------
@@ -74,6 +86,7 @@ class Uses:
         hits = {f"hits@{k}": (scores["rank"].dropna() <= k).mean() for k in (1, 10, 100)}
         return {"llf_per_choice": -scores["surprise"].mean(), "mrr": (1 / scores["rank"]).mean(), **hits}
 
+    @takes_n_jobs
     def recommend(
         self,
         senders: object,
@@ -83,6 +96,7 @@ class Uses:
         log: EventLog | None = None,
         time: Time | None = None,
         event: dict[str, object] | None = None,
+        n_jobs: int | None = None,
     ) -> pd.DataFrame:
         """List each sender's likeliest next receivers.
 
@@ -100,6 +114,8 @@ class Uses:
             The moment of the choice. By default, one mean gap between events after the log's last.
         event : dict, optional
             The values of the ``event.`` columns that the formula uses.
+        n_jobs : int, optional
+            The number of threads; by default, all cores.
 
         Returns
         -------
