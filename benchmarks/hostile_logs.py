@@ -316,3 +316,86 @@ def an_outlier_behind_arithmetic(rng):
     nodes = people(rng, number=NUMBER, rival=-rival, y=rng.normal(size=N_NODES))
     log = log_by(rng, nodes, lambda *_: 0.5 * nodes["y"].to_numpy())
     return "I(y + 40 * (number + sender.rival == 0))", log
+
+
+# The third part: huge values for a few alternatives that nobody chose, each with another cause.
+
+
+def log_of_y(rng, layers=None, history=None, **columns):
+    """Let the choices follow `y` alone, whatever else the nodes have."""
+    nodes = people(rng, number=NUMBER, y=rng.normal(size=N_NODES), **columns)
+    events = events_by(rng, nodes, lambda *_: 0.5 * nodes["y"].to_numpy())
+    return cmn.EventLog(events, nodes=nodes if history is None else history(nodes), layers=layers)
+
+
+def few(rng, wild, usual):
+    """Give a dozen nodes a `wild` value."""
+    return np.where(rng.permutation(N_NODES) < 12, wild, usual)
+
+
+@shape
+def a_pole_of_a_ratio(rng):
+    a = rng.permutation(N_NODES).astype(float)
+    b = -few(rng, a[someone_else(rng)] - 0.001, rng.integers(N_NODES, size=N_NODES) + 0.5)
+    return "I(y + 0.04 / (a + sender.b))", log_of_y(rng, a=a, b=b)
+
+
+@shape
+def a_product_of_two_outliers(rng):
+    a, b = (
+        np.where(NUMBER == 17, 7.0, rng.normal(0, 0.1, N_NODES)),
+        few(rng, -7.0, rng.normal(0, 0.1, N_NODES)),
+    )
+    return "I(y - a * sender.b)", log_of_y(rng, a=a, b=b)
+
+
+@shape
+def an_outlier_of_the_sender_alone(rng):
+    return "I(y * sender.b)", log_of_y(rng, b=np.where(rng.permutation(N_NODES) < 3, 40.0, 1.0))
+
+
+@shape
+def an_outlier_of_the_receiver_alone(rng):
+    return "I(y + a)", log_of_y(rng, a=np.where(NUMBER == 17, 40.0, 0.0))
+
+
+@shape
+def a_brief_outlier_of_the_receiver(rng):
+    def history(nodes):
+        wild, times = nodes.sample(6, random_state=0), rng.integers(N_EVENTS, size=6)
+        return pd.concat([nodes.assign(time=-1), wild.assign(y=40, time=times), wild.assign(time=times + 2)])
+
+    return "y", log_of_y(rng, history=history)
+
+
+@shape
+def an_outlier_in_a_layer(rng):
+    """Senders who seldom send have too many ties to list, and one of them is wild."""
+    senders = np.repeat(NUMBER[:12], 3_000)
+    layer = pd.DataFrame({"sender": senders, "receiver": np.tile(NUMBER[-3_000:], 12), "value": 0.01})
+    layer.loc[3_000 * np.arange(12) + rng.integers(3_000, size=12), "value"] = 40
+    return "I(y + trust)", log_of_y(rng, layers={"trust": layer})
+
+
+@shape
+def an_outlier_in_a_corner(rng):
+    """No one attribute of the node is extreme, and none equals the sender's."""
+    a, b = rng.random((2, N_NODES))
+    target = someone_else(rng)
+    log = log_of_y(rng, a=a, b=b, c=few(rng, 2 * a[target], 9), d=3 * b[target])
+    return "I(y + 40 * np.exp(-1e4 * np.hypot(2 * a - sender.c, 3 * b - sender.d)))", log
+
+
+@shape
+def an_outlier_among_pairs(rng):
+    """Few nodes and events, since the exact fit lists all pairs."""
+    nodes = people(rng, number=NUMBER, y=rng.normal(size=N_NODES), rival=-np.where(NUMBER == 17, 99, NUMBER))[
+        :500
+    ]
+    weights = np.exp(0.5 * nodes["y"] + 0.3 * nodes["x"])
+    receivers = rng.choice(500, 100, p=weights / weights.sum())
+    senders = (receivers + rng.integers(1, 500, size=100)) % 500
+    log = cmn.EventLog(
+        pd.DataFrame({"sender": senders, "receiver": receivers, "time": range(100)}), nodes=nodes
+    )
+    return "I(y + 40 * (number + sender.rival == 0))", log, {"choose": "pair"}

@@ -236,6 +236,11 @@ class Expression:
         """Whether it is known to learn from the data, or to summarise it."""
         return bool(self.states) or self.summarizes or self.reads_whole_sets
 
+    @property
+    def tree(self) -> ast.expr:
+        """The syntax that is evaluated, in which ``_v0``, ``_v1`` and so on stand for the `keys`."""
+        return self._tree
+
     @cached_property
     def _code(self) -> CodeType:
         return _compiled(self._tree)

@@ -4,34 +4,40 @@ Draws cannot show what they never reach, so the check looks at alternatives that
 the probability p and be drawn λ times on average. The corrected estimator loses a known part L(p, λ) of p, nearly
 all of it where λ is far below p and almost none otherwise. The choice's score is then too large by
 
-    b = Σ_j L(p_j, λ_j) (x_j − mean x).
+    b = Σ_j L(p_j, λ_j) (x_j − mean x),
 
-Two estimates of the sum of b over the choices must each move no coefficient by more than `TOLERANCE`.
+where the mean is that of the nodes that are not lost. Three estimates of the sum of b over the choices
+must each move no coefficient by more than `TOLERANCE`.
 
 1. The chosen node is itself a draw from the model, so (L / p) × score estimates b. Every pass sums that over all
    choices, as `Derivatives.missed`, which finds trouble even in a handful of them.
 2. An audit lists the nodes of some choices and sums b itself. It needs no true model, and finds the mass on nodes
    that nobody chose.
+3. The same audit looks at the `suspects`: the alternatives to which some term gives its highest utilities. They may be
+   too few for random choices to meet.
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pandas as pd
 
 from ...base.threads import map_blocks
-from ...events.variables import Choices, EventVariable
+from ...events.columns import LogColumns
+from ...events.variables import Choices, EventVariable, Query
 from ...sampling.adaptive import AdaptiveSampler
 from ..likelihood.block_kernels import lost_probabilities
 from ..mode import BoundMode
 from .source import Modes
+from .suspects import Search, Suspects
 
 TOLERANCE = 0.1  # standard errors
 AUDIT_SHARE = 0.12  # of the fit's rows, at first
 _FEWEST_CHOICES = 32
 _BATCH_ROWS = 150_000
 _ENLARGEMENTS = 3  # each trebles an audit that is in doubt
+_MUCH = 0.05  # of a probability; a node that loses more must not set the mean that it is compared with
 
 
 def largest_shift(score: np.ndarray, cov: np.ndarray) -> float:
@@ -48,7 +54,7 @@ def _in_standard_errors(cov: np.ndarray) -> np.ndarray:
 class Audit:
     """Measures the bias of one mode's draws on a random part of its `choices`.
 
-    `choices` and `weights` stand for `growth` times as many.
+    `choices` and `weights` stand for `growth` times as many. If they are a part, `whole` has those of all modes.
     """
 
     mode: BoundMode
@@ -56,6 +62,36 @@ class Audit:
     choices: Choices
     weights: np.ndarray
     growth: float
+    whole: tuple[Choices, np.ndarray] | None = field(default=None, kw_only=True)
+
+    def shift_by_suspects(self, params: np.ndarray, cov: np.ndarray, seed: int, n_jobs: int | None) -> float:
+        """Compute the largest bias, in standard errors, that is due to the suspects."""
+        choices, weights = self.whole or (self.choices, self.weights)
+        if not len(self.choices) or not len(params):
+            return 0.0
+        in_time = np.argsort(choices.ticks, kind="stable")
+        found = Search(self.sampler.namespace, self.mode, choices.take(in_time), n_jobs).suspects(params)
+        if found is None:
+            return 0.0
+        audit, found = (
+            replace(self, choices=choices, weights=weights),
+            found._replace(positions=in_time[found.positions]),
+        )
+        return largest_shift(audit.bias_of(found, params, np.random.default_rng(seed)), cov)
+
+    def bias_of(self, suspects: Suspects, params: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """Sum the b of some suspects."""
+        if (where := self.mode.where) is not None:  # other modes explain some of the choices
+            choices = self.choices.take(suspects.positions)
+            columns = LogColumns.read(
+                self.sampler.namespace, where.keys, Query.one_each(choices, choices.chosen)
+            )
+            suspects = Suspects(*(own[where.truth(columns)] for own in suspects))
+        if not len(suspects.nodes):
+            return np.zeros(len(params))
+        # A stride of all nodes lists the first alone.
+        stride = self.sampler.namespace.history.n_nodes
+        return suspects.stands_for @ self._biases(suspects.positions, suspects.nodes, stride, params, rng)
 
     def shift(self, params: np.ndarray, cov: np.ndarray, seed: int, n_jobs: int | None) -> float:
         """Estimate the largest bias in standard errors, with a larger audit for as long as that is in doubt."""
@@ -122,7 +158,10 @@ class Audit:
         totals = np.add.reduceat(lost, rows.starts[:-1])
         # A score is the chosen row less a mean, so the difference of two is that of their means.
         lost_shares = lost / rows.spread(np.where(totals != 0, totals, 1))
-        return (block.scores(p) - block.scores(lost_shares)) * (totals * block.weights)[:, None]
+        kept = np.where(lost > _MUCH, 0, p)
+        kept[rows.starts[:-1]] = np.maximum(p[rows.starts[:-1]], 1e-300)
+        kept /= rows.spread(np.add.reduceat(kept, rows.starts[:-1]))
+        return (block.scores(kept) - block.scores(lost_shares)) * (totals * block.weights)[:, None]
 
 
 def passes_audits(
@@ -134,10 +173,11 @@ def passes_audits(
     seed: int,
     n_jobs: int | None,
 ) -> bool:
-    """Make both checks of a fit. `missed` is None if nothing was drawn."""
+    """Make all checks of a fit. `missed` is None if nothing was drawn."""
     shift, first = 0.0 if missed is None else largest_shift(missed, cov), 0
     for mode in modes.by_name.values():
         own = slice(first, first := first + len(mode.design.names))
-        if shift <= TOLERANCE and mode in audits:
-            shift = audits[mode].shift(params[own], cov[own, own], seed, n_jobs)
+        for check in (audits[mode].shift, audits[mode].shift_by_suspects) if mode in audits else ():
+            if shift <= TOLERANCE:
+                shift = check(params[own], cov[own, own], seed, n_jobs)
     return shift <= TOLERANCE

@@ -53,7 +53,9 @@ def tune(
             )
             sampler = pilot.tune(sampler, growth * weights[own].sum() / weights[some].sum())
             sampler = dataclasses.replace(sampler, draws=sampler.draws * effort)
-        return Audit(modes[number], sampler, choices.take(own), weights[own], growth)
+        return Audit(
+            modes[number], sampler, choices.take(own), weights[own], growth, whole=(choices, weights)
+        )
 
     return list(map_blocks(tune_mode, range(len(modes)), None, "Pilot fits"))
 

@@ -13,6 +13,7 @@ from ...events.variables import Choices, PairVariable, Query
 from ...sampling.pair_sampler import PairSample, PairSampler
 from ...sampling.proposals import Lookup, Weighted
 from ..data.self_check import Audit
+from ..data.suspects import Suspects
 from ..data.tuning import FEWEST_DRAWS, MOST_DRAWS, draws_shortfall, row_losses
 from ..likelihood.block import Block
 from ..likelihood.block_kernels import lost_probabilities
@@ -146,6 +147,11 @@ class PairAudit(Audit):
     def _n_draws(self) -> float:
         return float(self.draws.sum())
 
+    def bias_of(self, suspects: Suspects, params: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        listed = list(suspects.nodes.astype(np.int32)[:, None])
+        senders = suspects.senders.astype(np.int32)
+        return suspects.stands_for @ self._of_senders(suspects.positions, senders, listed, params, rng)
+
     def _biases(
         self,
         positions: np.ndarray,
@@ -154,14 +160,25 @@ class PairAudit(Audit):
         params: np.ndarray,
         rng: np.random.Generator,
     ) -> np.ndarray:
-        namespace, request, n = self.sampler.namespace, self.sampler.request, len(positions)
-        history, choices, draws = namespace.history, self.choices.take(positions), self.draws[positions]
+        history = self.sampler.namespace.history
         everyone = np.arange(history.n_nodes, dtype=np.int32)
         senders = everyone if history.is_sender is None else everyone[history.is_sender]
-        turns, listed = (
-            choices.but(senders=rng.choice(senders, n)),
-            [everyone[first::stride] for first in firsts],
-        )
+        listed = [everyone[first::stride] for first in firsts]
+        biases = self._of_senders(positions, rng.choice(senders, len(positions)), listed, params, rng)
+        return biases * len(senders) / (1 if history.options.directed else 2)
+
+    def _of_senders(
+        self,
+        positions: np.ndarray,
+        senders: np.ndarray,
+        listed: list[np.ndarray],
+        params: np.ndarray,
+        rng: np.random.Generator,
+    ) -> np.ndarray:
+        """Sum each choice's b over the pairs of one sender with some `listed` receivers."""
+        namespace, request, n = self.sampler.namespace, self.sampler.request, len(positions)
+        history, choices, draws = namespace.history, self.choices.take(positions), self.draws[positions]
+        turns = choices.but(senders=senders)
         owners, nodes = np.repeat(np.arange(n), [len(own) for own in listed]), np.concatenate(listed)
         kept = nodes != turns.senders[owners]
         for side, own in zip(namespace.risk_set.open_ends, (turns.senders[owners], nodes), strict=True):
@@ -187,6 +204,6 @@ class PairAudit(Audit):
             ).at(params)
             log_scale, means = -logit.log_totals, logit.means()
         p = np.exp(np.minimum(matrix.utilities(params) + log_scale[owners], np.log(0.5)))
-        lost = lost_probabilities(p, expected) * len(senders) / (1 if history.options.directed else 2)
+        lost = lost_probabilities(p, expected)
         sums = np.array([np.bincount(owners, lost * term, n) for term in matrix.full()]).T
         return (sums - np.bincount(owners, lost, n)[:, None] * means) * weights[:, None]
