@@ -4,9 +4,9 @@ from functools import partial
 
 import networkx as nx
 import numpy as np
+import pandas as pd
 from board_choices import repeated
 from board_data import events, people
-from network_data import weighted_network
 
 import choicemodels_net as cmn
 
@@ -62,7 +62,13 @@ def karate(fit, _):
 
 
 def weighted(n_pairs):
-    return weighted_network(round(n_pairs**0.5), True, {"mutual": 1}, [2])
+    """Draw weights that grow with the gap in age, and are a little alike in both directions."""
+    n = round(n_pairs**0.5)
+    age, noise = np.linspace(0, 2, n), np.random.default_rng(0).normal(size=(n, n))
+    i, j = np.nonzero(~np.eye(n, dtype=bool))
+    weight = 1 + 0.5 * np.abs(age[i] - age[j]) + 2 * noise[i, j] + 0.2 * noise[j, i]
+    edges, nodes = {"source": i, "target": j, "weight": weight}, {"node": range(n), "age": age}
+    return cmn.Network(pd.DataFrame(edges), pd.DataFrame(nodes), directed=True, weight="weight")
 
 
 def job(name, size, make, fit, unit="nodes"):

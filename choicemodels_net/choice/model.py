@@ -29,6 +29,7 @@ from .fitting import CovType, FitOptions, ProfileLikelihood, fit
 from .likelihood.layout import Params, read_params
 from .mode import Mode, keys_of
 from .post.drift import score_residuals
+from .post.listing import in_order_of_choices
 from .post.uses import Uses
 from .restrictions import Penalty, read_constraints
 from .results import ChoiceResults
@@ -179,12 +180,10 @@ class ChoiceModel(Savable, LikelihoodModel, Generic[ResultsClass]):
             row_bytes = _TABLE_ROW_BYTES + _TABLE_CELL_BYTES * len(keys)
             if self.bound.spec.where is None:  # which may leave far fewer
                 check_memory(rows * row_bytes, f"The exact table of about {rows:,} rows", way_out)
-        table = pd.concat(
-            map_blocks(source.table, range(source.n_batches), None, "Listing"), ignore_index=True
-        )
+        table = in_order_of_choices(list(map_blocks(source.table, range(source.n_batches), None, "Listing")))
         if copies.numbers is not None:
             table.insert(1, "copy", copies.numbers[table["_position"]], allow_duplicates=True)
-        return table.sort_values("_position", kind="stable", ignore_index=True).drop(columns="_position")
+        return table.drop(columns="_position")
 
     def fit(
         self,

@@ -241,16 +241,16 @@ class RowSource:
                 offset += rows.by_row(mode.offset.numbers(rows.columns))
             request = mode.request()
             codes, labels = strata_of(request.strata, rows.columns)
-            strata = np.fromiter(labels if request.strata else ["all"], object)
+            strata = pd.Series(np.fromiter(labels if request.strata else ["all"], object))
             frame = self.identify(positions, rows) | ({"mode": name} if len(self.modes.by_name) > 1 else {})
             frame |= {
                 "chosen": np.isin(np.arange(len(rows)), rows.starts),
-                "stratum": strata[rows.by_row(codes)],
+                "stratum": strata.take(rows.by_row(codes)).reset_index(drop=True),
             }
             frame |= {"offset": offset, "_position": rows.spread(positions[rows.members])}
             for key in keys_of(mode.expressions):
                 frame[f"{key}_" if key in frame else key] = rows.by_row(column(rows.columns, key))
-            frames.append(pd.DataFrame(frame))
+            frames.append(pd.DataFrame(frame, copy=False))
         return pd.concat(frames, ignore_index=True)
 
 
