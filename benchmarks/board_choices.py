@@ -107,6 +107,11 @@ def nested(n):
     return lambda: cmn.NestedLogit(formula, table, "choice", nests="nest").fit()
 
 
+def nested_log(n):
+    frame = events(n)
+    return lambda: cmn.NestedLogit(COUNTS, cmn.EventLog(frame, available="all"), nests="locality").fit()
+
+
 def mixed(n):
     table, formula = choice_table(n, 4, 4, classes=5)
     random = {"x0": "normal", "x1": "normal"}
@@ -195,15 +200,15 @@ JOBS = [
         partial(after_fit, lambda result, n: result.model.choice_table(), sampling=cmn.Stratified(8)),
     ),
     ("`save` and `load`", "events", 30_000, partial(after_fit, save_and_load)),
-    ("Log, which pair acts next", "events", 10_000, on_pairs),
-    ("Log, `RateModel` of pairs", "events", 10_000, partial(on_pairs, model="RateModel")),
+    ("Log, which pair acts next", "events", 2_000, on_pairs),
+    ("Log, `RateModel` of pairs", "events", 2_000, partial(on_pairs, model="RateModel")),
     (
         "Log, `RateModel` of senders",
         "events",
         30_000,
         partial(on_pairs, model="RateModel", choose="sender", spec="chosen ~ log_sent + log_received"),
     ),
-    ("Log, `NestedLogit`", "events", 10_000, lambda n: on_log(n, model=cmn.NestedLogit, nests="locality")),
+    ("Log, `NestedLogit`", "events", 10_000, nested_log),
     ("Table, `NestedLogit`", "choices", 20_000, nested),
     ("Table, `MixedLogit`", "choices", 2_000, mixed),
     ("Table, three chosen of 30", "chosen rows", 20_000, several_chosen),

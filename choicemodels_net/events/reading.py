@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from ..base.aliases import Nodes, Positions
-from ..base.columns import as_numbers, drop_empty_rows, refuse_near_names, require_columns
+from ..base.columns import as_numbers, drop_empty_rows, is_missing, refuse_near_names, require_columns
 from ..base.errors import listing
 from ..base.nodes import read_nodes
 from .array_store import Shelf
@@ -36,12 +36,13 @@ def read_events(frame: pd.DataFrame, options: Options) -> tuple[History, np.ndar
     if len(frame) > MOST_ROWS:
         raise ValueError(f"A log holds up to {MOST_ROWS:,} events. Use EventLog.from_files with start=.")
     times = options.read_times(frame[options.time])
-    absent = np.array([frame[options.sender].isna(), frame[options.receiver].isna(), times.isna()])
+    absent = np.array([is_missing(frame[options.sender]), is_missing(frame[options.receiver]), is_missing(times)])
     if times.dtype.kind == "f":
         absent[2] |= np.isinf(times.to_numpy())
     incomplete = absent[0] | absent[1] | absent[2]
     rows = np.flatnonzero(~incomplete)
-    incomplete[incomplete] = frame[incomplete].notna().any(axis=1).to_numpy()
+    if incomplete.any():
+        incomplete[incomplete] = frame[incomplete].notna().any(axis=1).to_numpy()
     if incomplete.any() and options.missing == "raise":
         name = names[absent[:, incomplete.argmax()].argmax()]
         raise incomplete_error(incomplete.sum(), name, frame.index[incomplete][0])
