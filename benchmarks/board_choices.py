@@ -213,7 +213,12 @@ JOBS = [
     ("Table, `MixedLogit`", "choices", 2_000, mixed),
     ("Table, three chosen of 30", "chosen rows", 20_000, several_chosen),
     ("Table, rankings of 5", "choices", 20_000, ranked),
-    ("Table, `get_margeff`", "choices", 2_000, partial(after_table_fit, lambda result: result.get_margeff())),
+    (
+        "Table, `get_margeff` of one term",
+        "choices",
+        2_000,
+        partial(after_table_fit, lambda result: result.get_margeff(variables="x0")),
+    ),
     ("Table, `wtp`", "choices", 20_000, partial(after_table_fit, lambda result: result.wtp("x0"))),
     ("Table, `logsum`", "choices", 20_000, partial(after_table_fit, lambda result: result.logsum())),
 ]

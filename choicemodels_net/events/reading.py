@@ -36,7 +36,9 @@ def read_events(frame: pd.DataFrame, options: Options) -> tuple[History, np.ndar
     if len(frame) > MOST_ROWS:
         raise ValueError(f"A log holds up to {MOST_ROWS:,} events. Use EventLog.from_files with start=.")
     times = options.read_times(frame[options.time])
-    absent = np.array([is_missing(frame[options.sender]), is_missing(frame[options.receiver]), is_missing(times)])
+    absent = np.array(
+        [is_missing(frame[options.sender]), is_missing(frame[options.receiver]), is_missing(times)]
+    )
     if times.dtype.kind == "f":
         absent[2] |= np.isinf(times.to_numpy())
     incomplete = absent[0] | absent[1] | absent[2]
