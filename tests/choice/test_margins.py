@@ -270,3 +270,11 @@ def test_two_way_errors_match_the_spread_under_unseen_popularity():
         rows.append([fit.params["x"], fit.bse["x"]])
     estimates, errors = np.transpose(rows)
     assert 0.7 < errors.mean() / estimates.std() < 1.4
+
+
+def test_sets_have_no_mean_choice():
+    fit = cmn.ConditionalLogit(
+        "choice ~ gc", TRAVEL.eval("both = individual // 2"), "both", several=True
+    ).fit()
+    with pytest.raises(ValueError, match="at='overall'"):
+        fit.get_margeff(at="mean", by="mode")

@@ -245,3 +245,10 @@ def test_no_likelihood_ratio_tests_a_spread_of_zero():
     assert mixed.compare_lr_test(smaller)[2] == 1
     with pytest.raises(ValueError, match="boundary"):
         mixed.compare_lr_test(cmn.ConditionalLogit("chosen ~ a + b", table, "id").fit())
+
+
+def test_a_change_of_surplus_depends_on_neither_the_order_nor_the_outcome_of_the_new_rows():
+    table = simulated(1, sd=1.5)
+    fit = cmn.MixedLogit("chosen ~ a + b", table, "id", random={"a": "normal"}, panel="person").fit()
+    dearer = table.assign(b=table["b"] + 0.01).drop(columns="chosen").iloc[::-1]
+    np.testing.assert_allclose(fit.surplus_change(dearer, "b"), -0.01, rtol=1e-8)

@@ -65,6 +65,11 @@ class Margins:
                     "at='mean' averages a table's rows of each alternative, so it needs by=, the column that names "
                     "them. Otherwise use at='overall', the mean of the effects."
                 )
+            if fitted.bound.spec.outcome == "set":
+                raise ValueError(
+                    "With several=True, probabilities are given the number chosen, which a mean choice lacks. Use "
+                    "at='overall', the mean of the effects."
+                )
             self._sets = ChoiceSets.of(fitted, table_of_means(fitted, self._own, self._weights), self._also)
             self._weights = np.ones(1)
         self._levels = pd.Index(["own", "cross"]) if question.by is None else self._find_levels()

@@ -63,14 +63,16 @@ class Population:
         block, order = PeopleBlock.of(plain, plain.choices, laws.terms)
         logit = block.at(medians)
         kinds = block.kinds(logit.p)[0]
-        shares, gains = kernels.average(
-            kinds, laws.at(params, normals).values - medians[laws.terms, None], weights
-        )
+        deviations = laws.at(params, normals).values - medians[laws.terms, None]
+        shares, gains = kernels.average(kinds, deviations, weights)
         with np.errstate(divide="ignore"):
             of_kinds = np.repeat(np.log(shares) - kinds.log_shares, np.diff(block.kind_starts))
         at_medians = block.by_row(block.matrix.utilities(medians)) - block.spread(logit.log_totals)
         log_p[places[order]] = at_medians + of_kinds
         # The kernel's utilities are relative to each choice's first row.
-        of_firsts = (laws.moments(params)[0] - medians[laws.terms]) @ block.chosen_terms()[laws.terms]
-        logsums[block.choices] = logit.log_totals + gains + of_firsts
+        of_firsts = (deviations @ weights) @ block.chosen_terms()[laws.terms]
+        # The points miss the true mean a little. Making up for that at the mean row, and not at the first, keeps
+        # the order of the rows out of a change of logsums.
+        missed = laws.moments(params)[0] - medians[laws.terms] - deviations @ weights
+        logsums[block.choices] = logit.log_totals + gains + of_firsts + logit.means()[:, laws.terms] @ missed
         return log_p, logsums
