@@ -12,6 +12,7 @@ import choicemodels_net as cmn
 
 INDEPENDENT = "edges + nodematch('team') + absdiff('age')"
 CLUSTERED = "edges + nodematch('team') + gwesp(0.25, fixed=TRUE)"
+AFFILIATIONS = "edges + nodematch('team') + gwb1degree(0.5, fixed=TRUE)"
 WAVES = "Form(~edges + mutual + nodematch('team')) + Persist(~edges + mutual)"
 
 
@@ -25,6 +26,26 @@ def ties(n, directed=False, to_hub=0.0):
 def clustered(n):
     empty = ties(n).with_edges(np.empty(0, int), np.empty(0, int))
     return cmn.ERGM(CLUSTERED, empty).simulate([np.log(1.5 / n), 1, np.log(n) / 3 - 0.9], seed=0)[0]
+
+
+def two_modes(n):
+    """Simulate `n` people, each in about three of a tenth as many clubs."""
+    nodes = people(22 * n).head(n + n // 10)
+    empty = cmn.Network(pd.DataFrame({"source": [], "target": []}), nodes, bipartite=n)
+    return cmn.ERGM(AFFILIATIONS, empty).simulate([np.log(20 / n), 0.5, 0.5], seed=0)[0]
+
+
+def with_silent_nodes(n):
+    """Hide all pairs of five nodes."""
+    network = clustered(n)
+    ids = network.nodes.index
+    pairs = pd.MultiIndex.from_product([ids[:5], ids], names=["source", "target"]).to_frame(index=False)
+    return cmn.Network(network.edges[network.source >= 5], network.nodes, missing=pairs)
+
+
+def constrained(formula, constraints, network):
+    rule = constraints.format(highest=network.degree.max())
+    return ergm(formula, "mle", network, constraints=rule)
 
 
 def fitted(make, fit, n):
@@ -102,10 +123,15 @@ JOBS = [
         partial(ties, directed=True),
         lambda network: cmn.P2("nodematch('team')", network).fit(),
     ),
+    job("`P1`, two modes", 2_000, two_modes, lambda network: cmn.P1("nodematch('team')", network).fit()),
     job("`ERGM`, independent ties", 10_000, ties, partial(ergm, INDEPENDENT, "mle")),
     job("`ERGM`, MPLE", 2_000, clustered, partial(ergm, CLUSTERED, "mple")),
     job("`ERGM`, MPLE with one hub", 1_000, partial(ties, to_hub=0.33), partial(ergm, CLUSTERED, "mple")),
     job("`ERGM`, MLE", 500, clustered, partial(ergm, CLUSTERED, "mle")),
+    job("`ERGM`, MLE with two modes", 100, two_modes, partial(ergm, AFFILIATIONS, "mle")),
+    job("`ERGM`, MLE with missing pairs", 100, with_silent_nodes, partial(ergm, CLUSTERED, "mle")),
+    job("`ERGM`, MLE under `bd`", 100, clustered, partial(constrained, CLUSTERED, "bd(maxout={highest})")),
+    job("`ERGM`, MLE under `degrees`", 50, clustered, partial(constrained, CLUSTERED, "degrees")),
     job("`ERGM`, Bayes", 50, clustered, partial(ergm, CLUSTERED, "bayes")),
     (
         "`ERGM`, `simulate(10)`",

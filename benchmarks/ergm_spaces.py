@@ -1,122 +1,18 @@
-"""Time ERGM with two modes, missing pairs and constraints: python benchmarks/ergm_spaces.py [peers large coverage]
+"""Time ERGM with two modes, missing pairs and constraints: python benchmarks/ergm_spaces.py [large coverage]"""
 
-`peers` runs every Monte Carlo fit of more-reference.json in the folder CHOICEMODELS_NET_DATA, in R's ergm, whose
-Rscript ERGM_RSCRIPT may name, in ergmx if it is installed, and here. Each has one core and SEEDS seeds, and computes
-the log-likelihood too. We ask of ours the Monte Carlo errors of the faster peer.
-"""
-
-import importlib.util
 import itertools
-import json
 import os
-import subprocess
 import sys
 import time
-import warnings
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from ergm import PILOT_ERROR, request_for
 from measure import print_table
 
 import choicemodels_net as cmn
 
-SEEDS = range(1, 1 + int(os.environ.get("SEEDS", 6)))
 REPEATS = int(os.environ.get("REPEATS", 100))
 CLUSTERED = "edges + nodematch('group') + gwesp(0.25, fixed=TRUE)"
-
-
-def folder():
-    return Path(os.environ["CHOICEMODELS_NET_DATA"]) / "networks"
-
-
-def read(name):
-    return pd.read_csv(folder() / name)
-
-
-def network_of(case):
-    name = case["network"]
-    missing = read(f"{name}.missing.csv") if case.get("missing") else None
-    tables = read(f"{name}.edges.csv"), read(f"{name}.nodes.csv")
-    return cmn.Network(*tables, case["directed"], bipartite=case.get("bipartite"), missing=missing)
-
-
-def timed(job, *arguments):
-    start = time.process_time()
-    values = job(*arguments)
-    return [time.process_time() - start, *values]
-
-
-def our_runs(case, mc_error, llf_error):
-    """Give a row for each seed: the processor seconds, the log-likelihood, its error, and the estimates."""
-    network, covariates = network_of(case), {"free": read(case["free"])} if "free" in case else None
-
-    def model():
-        return cmn.ERGM(case["formula"], network, constraints=case.get("constraints"), covariates=covariates)
-
-    def fit(seed):
-        results = model().fit(seed=seed, n_jobs=1, mc_error=mc_error)
-        return results.compute_llf(llf_error), results.llf_mc_error, *results.params
-
-    mc_error = request_for(mc_error, model().fit(seed=0, mc_error=PILOT_ERROR))
-    fit(0)
-    return np.array([timed(fit, seed) for seed in SEEDS])
-
-
-def r_runs(case):
-    script = [os.environ.get("ERGM_RSCRIPT", "Rscript"), str(Path(__file__).with_suffix(".R"))]
-    data = [str(folder() / case["network"]), str(case["directed"]).upper(), str(case.get("bipartite", 0))]
-    model = [case["formula"], case.get("constraints", "."), str(len(SEEDS))]
-    lines = subprocess.run(
-        script + data + model, capture_output=True, text=True, check=True
-    ).stdout.splitlines()
-    return np.array([line.split() for line in lines[-len(SEEDS) :]], float)
-
-
-def ergmx_runs(case):
-    import ergmx
-
-    network = network_of(case)
-    graph, options = network.to_networkx(), {}
-    graph.add_edges_from(network.nodes.index.to_numpy()[network.missing].tolist(), na=True)
-    if "constraints" in case:
-        options["constraints"] = case["constraints"]
-    if network.is_two_mode:
-        options["bipartite"] = "bipartite"
-
-    def fit(seed):
-        results = ergmx.ergm(graph, case["formula"], seed=seed, **options)
-        return results.loglik, results.loglik_se, *np.asarray(results.params)
-
-    with warnings.catch_warnings(action="ignore"):
-        return np.array([timed(fit, seed) for seed in SEEDS])
-
-
-def peers():
-    os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
-    for case in json.loads((folder() / "more-reference.json").read_text()):
-        if case["kind"] != "mle" or case["exact"]:
-            continue
-        runs = {"R": r_runs(case)}
-        if importlib.util.find_spec("ergmx") and "free" not in case:
-            runs["ergmx"] = ergmx_runs(case)
-
-        def spread(own):
-            return np.sqrt((own[:, 3:] / case["se"]).var(axis=0, ddof=1).mean())  # noqa: B023
-
-        fastest = min(runs.values(), key=lambda own: own[:, 0].mean())
-        ours = our_runs(case, spread(fastest), fastest[:, 2].mean())
-        yield {
-            "Network": case["network"],
-            "Model": f"`{case['formula']}`"
-            + (f" under `{case['constraints']}`" if "constraints" in case else ""),
-            "Ours": f"{ours[:, 0].mean():.3f}",
-            **{tool: f"{runs[tool][:, 0].mean():.2f}" if tool in runs else "" for tool in ("R", "ergmx")},
-            "Ratio": f"{fastest[:, 0].mean() / ours[:, 0].mean():.1f}",
-            "Spread": f"{spread(ours):.3f} : {spread(fastest):.3f}",
-            "Log-likelihood's spread": f"{ours[:, 1].std(ddof=1):.2f} : {fastest[:, 1].std(ddof=1):.2f}",
-        }
 
 
 def without_ties(n, bipartite=None, directed=False):
@@ -175,7 +71,7 @@ def coverage():
 
 
 if __name__ == "__main__":
-    for name in sys.argv[1:] or ["peers", "large", "coverage"]:
+    for name in sys.argv[1:] or ["large", "coverage"]:
         rows = globals()[name]()
         first = next(rows)
         print_table(first, (row.values() for row in itertools.chain([first], rows)))

@@ -24,8 +24,10 @@ def read_graph(graph: Any, weight: Hashable) -> tuple[pd.DataFrame, list[np.ndar
     edges = list(graph.edges(data="weight" if weight is None else weight))
     ends = [np.fromiter((position[edge[end]] for edge in edges), np.int64, len(edges)) for end in (0, 1)]
     values = pd.Series([edge[2] for edge in edges])
-    if weight is None and not (values.dtype.kind in "biuf" and np.isfinite(values).all()):
+    if weight is None and not (values.dtype.kind in "biuf" and np.isfinite(values.to_numpy()).all()):
         return nodes, ends, None
+    if weight is None:
+        return nodes, ends, values.to_numpy(float)
     return nodes, ends, _read_weights(values.set_axis(ids[ends[0]]), weight, "an edge of node")
 
 

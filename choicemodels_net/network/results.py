@@ -59,6 +59,8 @@ def network_facts(network: Network) -> list[tuple[str, str]]:
 
 def limit_notes(params: pd.Series) -> list[str]:
     """Describe the estimates that are infinite or undetermined, if there are any."""
+    if np.isfinite(params.to_numpy()).all():
+        return []
     infinite, undetermined = params.index[np.isinf(params)], params.index[params.isna()]
     if len(infinite):
         return [separation_note(infinite, undetermined, is_sampled=False)]

@@ -16,14 +16,14 @@ from scipy import linalg
 from ...base.errors import listing
 from ...base.newton import Derivatives
 from ...base.threads import map_blocks, progress
-from .chain import Runaway, TieChain
+from .chain import TieChain
 from .component import Component, ComponentFit, DegeneracyError, degenerate
 from .diagnostics import effective_size, r_hat
 from .dyad_table import DyadTable
 from .mle import LikelihoodSearch
 from .parameters import Penalty, free_inverse
-from .sampler import STEPS_PER_BLOCK, ChainRun, TieSampler
-from .steps import StepRange
+from .sampler import STEPS_PER_BLOCK, ChainRun, TieSampler, proposing
+from .steps import Runaway, StepRange
 
 GOAL = 400
 _MOST_DRAWS = 10_000
@@ -96,7 +96,7 @@ class _Exchange:
     """
 
     def __init__(self, run: ChainRun) -> None:
-        self._imputations = [chain.clone() for chain in run.chains[0] if chain.piece.sign < 0]
+        self._imputations = [chain.clone() for chain in proposing(run.chains[0]) if chain.piece.sign < 0]
         self._sampler, self._targets, self.block = run.sampler, run.targets, run.sampler.block
         sweeps = max(_TAUS_PER_NETWORK * run.tau, _FEWEST_STEPS / run.sampler.sweep)
         self._lengths = [int(sweeps * sweep) for sweep in run.sampler.sweeps]
@@ -115,7 +115,7 @@ class _Exchange:
             self._advance(chain, k, eta, state, imputed)
         imputations = iter(self._imputations)
         try:
-            for k, chain in enumerate(sampler.observed[:n_whole]):
+            for k, chain in enumerate(proposing(sampler.observed[:n_whole])):
                 start = chain.continuing(next(imputations)) if len(chain.piece.missing) else chain.clone()
                 self._advance(start, k, proposed, state, drawn)
         except Runaway:  # the observed network is as good as impossible there
@@ -213,7 +213,7 @@ def fit_posterior(
         approximation = Approximation(table.likelihood(mode), mode, fit.free, penalty)
         ratios = [_Exact(table)] * chains
     else:
-        with TieSampler(component.with_imputations, fit.density, seed, n_jobs) as sampler:
+        with TieSampler(component.with_imputations, fit.density, seed, n_jobs, may_scan=False) as sampler:
             search = _find_mode(component, table.sketch, fit, sampler, penalty)
         approximation = Approximation(search.point.at, search.point.theta, fit.free, search.penalty)
         ratios = [_Exchange(search.point.run) for _ in range(chains)]

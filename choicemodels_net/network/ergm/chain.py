@@ -4,25 +4,21 @@ import copy
 
 import numpy as np
 
-from ...base.jit import kernel
+from ...base.jit import lean_kernel
 from ...base.random import below, uniform
 from ..terms.change import AS_IS, ChangeProgram, KnownShared, Scratch, change, scratch_for
-from ..terms.graph import ROOM, Graph, holds, list_shared, signed, toggle
+from ..terms.graph import ROOM, Graph, holds, list_shared, signed, toggle, truth
 from .dyad_space import is_free
 from .moves import menu_for
 from .proposal import CLOSING, chance, propose
 from .rewiring import SAMPLE, Purpose, Workspace, rewire
 from .sample_space import Piece
-from .steps import ChainTarget, StepRange, TieList, record
+from .steps import ChainTarget, Runaway, StepRange, TieList, record
 
 _SAMPLING = Purpose.plain(SAMPLE)
 
 
-class Runaway(Exception):
-    """A chain has gained so many ties that the model cannot be one of networks like the observed one."""
-
-
-@kernel
+@lean_kernel
 def _walk(
     graph: Graph,
     program: ChangeProgram,
@@ -60,7 +56,7 @@ def _walk(
             hastings = chance(proposal, graph, i, j, others, scratch.shared, n_shared)
             hastings *= others - n_fixed + 1
             known = KnownShared(first, second, n_shared)
-            entries = change(graph, program, scratch, i, j, removing, False, AS_IS, known)
+            entries = change(graph, program, scratch, i, j, removing, truth(False), signed(AS_IS), known)
             log_odds = 0.0
             for entry in range(entries):
                 log_odds += scratch.amounts[entry] * energy[scratch.slots[entry]]

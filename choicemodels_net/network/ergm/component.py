@@ -52,7 +52,7 @@ class Component:
     def parameters(self) -> Parameters:
         return Parameters(self.design)
 
-    @property
+    @cached_property
     def names(self) -> np.ndarray:
         return np.array([self.prefix + name for name in self.parameters.names], dtype=object)
 

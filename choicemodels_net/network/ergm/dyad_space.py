@@ -9,6 +9,7 @@ from scipy import sparse
 
 from ...base.jit import helper
 from ..terms.change import find
+from ..terms.graph import signed
 from ..terms.program import combine_codes, pattern
 
 _PAIRS_PER_BLOCK = 2**22
@@ -48,7 +49,7 @@ def is_free(space: SpaceArrays, i: int, j: int) -> bool:
     a, b = np.uint64(i), np.uint64(j)
     if i == j or space.groups[a] != space.groups[b] or not space.is_open[space.kinds[a], space.kinds[b]]:
         return False
-    return (len(space.named) > 0 and find(space.named, 0, i, j) >= 0) == space.is_list
+    return (len(space.named) > 0 and find(space.named, signed(0), i, j) >= 0) == space.is_list
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from ...base.jit import kernel
+from ...base.jit import lean_kernel
 from ...base.newton import Derivatives
 from ...base.random import mix
 from ...base.threads import map_blocks
@@ -26,7 +26,7 @@ SKETCH_FROM, _FEW_CLASSES, _SKETCH_SHARE = 2 * 10**7, 100, 0.5
 Result = TypeVar("Result")
 
 
-@kernel
+@lean_kernel
 def _fingerprints(words: np.ndarray, out: np.ndarray) -> None:
     for row in range(len(words)):
         state = np.uint64(0)
@@ -47,13 +47,21 @@ def _collapsed(rows: DyadRows) -> DyadRows:
     return DyadRows(values[example[kept]], totals[kept].astype(float, copy=False))
 
 
-@kernel
+@lean_kernel
 def _accumulate(
-    values: np.ndarray, counts: np.ndarray, logits: np.ndarray, score: np.ndarray, information: np.ndarray
+    values: np.ndarray,
+    counts: np.ndarray,
+    logits: np.ndarray,
+    score: np.ndarray,
+    information: np.ndarray,
+    odds: np.ndarray,
+    gap: np.ndarray,
 ) -> float:
-    """Sum a multinomial logit over pairs of states, which stays accurate as probabilities near 0 or 1."""
+    """Sum a multinomial logit over pairs of states, which stays accurate as probabilities near 0 or 1.
+
+    `odds` and `gap` are working space, by state and by statistic.
+    """
     states, width, llf = counts.shape[1], len(score), 0.0
-    odds, gap = np.empty(states), np.empty(width)
     for row in range(len(values)):
         best, total, rest = 0, 0.0, 0.0
         for state in range(states):
@@ -86,8 +94,9 @@ def _logits(rows: DyadRows, eta: np.ndarray) -> np.ndarray:
 
 def _derivatives(eta: np.ndarray, rows: DyadRows) -> Derivatives:
     score, lower = np.zeros(len(eta)), np.zeros((len(eta),) * 2)
-    llf = _accumulate(rows.values, rows.counts, _logits(rows, eta), score, lower)
-    return Derivatives(llf, score, lower + np.tril(lower, -1).T)
+    odds, gap = np.empty(rows.counts.shape[1]), np.empty(len(eta))
+    llf = _accumulate(rows.values, rows.counts, _logits(rows, eta), score, lower, odds, gap)
+    return Derivatives(llf, score, lower + lower.T - np.diag(lower.diagonal()))
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from .chain import TieChain
 from .component import Component, ComponentFit
 from .dyad_table import MoveTable
 from .rewiring import PROBE, Purpose
-from .sampler import ChainRun, TieSampler
+from .sampler import ChainRun, TieSampler, proposing
 from .steps import ChainTarget, StepRange
 
 _MOVES_PER_TIE, _FEWEST_MOVES, _MOST_VALUES = 20, 4000, 2**24
@@ -38,7 +38,7 @@ def move_table(component: Component, seed: int, n_jobs: int | None) -> MoveTable
     )
     with TieSampler([piece], 0.0, seed, n_jobs) as sampler:
         run = ChainRun(sampler, np.zeros(width), chains=1)
-        moves = probe(run.chains[0][0], run.targets[0], n_moves, stream(seed), sampler.block)
+        moves = probe(proposing(run.chains[0])[0], run.targets[0], n_moves, stream(seed), sampler.block)
         uniform = run.advance(_UNIFORM_DRAWS, _SWEEPS_APART)[0, :, :-1] + piece.shortfall
     if not len(moves) and not uniform.any():
         raise ValueError(

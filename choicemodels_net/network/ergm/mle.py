@@ -16,7 +16,7 @@ Method
 1. Start at the pseudo-likelihood's maximum, or nearer to the independent model if chains fail there.
 2. Take damped Newton steps. A step into another phase is refused, and adds curvature across that wall.
 3. Close to the maximum, lengthen the run. Its draws give ``l(eta) - l(eta0) = -log(mean(exp((eta - eta0) @ draws)))``,
-   and the estimate is the maximum of that.
+   and the estimate is the maximum of that. Where chains scan the dyads, `controls` take most of the noise out of it.
 4. Check for a better decay and, in `other_modes`, for networks that the chains missed.
 
 With missing dyads the likelihood sums over their states. A second chain then imputes them, its mean takes the place of
@@ -37,9 +37,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ...base.newton import Derivatives, unit_scale
-from .chain import Runaway
 from .component import Component, ComponentFit, DegeneracyError, degenerate
-from .diagnostics import effective_size
+from .controls import variance_of_mean
 from .dyad_table import DyadTable
 from .limits import hold_at_limits
 from .moments import LEAST_KNOWN, covariance, known_part, missing_shares, reweighted, too_much_missing
@@ -48,10 +47,14 @@ from .parameters import Penalty, free_inverse
 from .path_sampling import log_likelihood
 from .sample_space import Piece
 from .sampler import PILOT, SLOWEST, ChainRun, TieSampler, Watch
+from .scanning import without_blocked_dyads
+from .steps import Runaway
 from .table_fits import climb_without_decays
 
 # By default a fit is worth this many independent networks: the more, unless it takes too many proposals.
 FEWEST_DRAWS, MOST_DRAWS, AFFORDABLE_STEPS = 100, 1000, 1e8
+# Control variates sharpen the estimates but not their standard errors, so they cut a run to no fewer draws than this.
+_DRAWS_FOR_ERRORS = 400
 _MOST_ITERATIONS = 100
 _MOST_FAILURES = 14
 _MOST_REFITS = 30
@@ -68,6 +71,7 @@ _DRAWS_PER_PARAMETER = 12
 _DENSITY_RATIO, _SPARE_TIES = 1.5, 3
 # The shares of the way from the independent model that are tried: at first, and when a longer run has failed.
 _FIRST_SHARES, _LATER_SHARES = (1, 0.8, 0.5, 0), (0.9, 0.7, 0.4, 0)
+_START_SHIFT = 2.0  # in log-odds, by which bounds on degrees typically move the start
 _WORST_WEIGHTS = 2.5  # the mean square of the importance weights
 _LONGEST_DECAY_STEP = 0.5
 _MOST_INFLATION = 12.0
@@ -83,13 +87,15 @@ _SLOW = "The chains mix slowly, as they do close to degeneracy. Look at plot_tra
 class SampledPoint:
     """A run at `theta`, with the quadratic that it gives of the log-likelihood, before any penalty.
 
-    With missing dyads, it takes `inflation` times as many draws to locate the maximum.
+    With missing dyads, it takes `inflation` times as many draws to locate the maximum. Control variates
+    make each draw worth `gain` draws for that.
     """
 
     theta: np.ndarray
     run: ChainRun
     at: Derivatives
     inflation: float = 1.0
+    gain: float = 1.0
 
 
 class LikelihoodSearch:
@@ -102,6 +108,8 @@ class LikelihoodSearch:
         self.free, self.size = fit.free, int(fit.free.sum())
         self._table, self._names = table, component.names
         self.start = climb_without_decays(component, table, fit, penalty).params
+        if sampler.scans and component.rule is not None:
+            self.start = self._start_under_bounds(component, table)
         # A share of this stands in for the variance of statistics that a short run saw no change in.
         self._pseudo = table.likelihood(self.parameters.eta(self.start))
         diagonal = np.einsum("kk->k", self._pseudo.information)
@@ -109,16 +117,38 @@ class LikelihoodSearch:
         self._radius = max(4.0, 0.05 * np.sqrt(sampler.sweep))
         self._walls = np.zeros((len(fit.theta),) * 2)
         self._pilot = max(PILOT, 4 * self.size)
+        self._fewest = max(_DRAWS_FOR_ERRORS, _DRAWS_PER_PARAMETER * self.size)
         self._failures: dict[str, float] = defaultdict(float)
         # The statistics of some networks on the way, which show on which sides of the data there are any.
         empty = Component([piece.with_ties(piece.ties[:0]) for piece in component.pieces])
         self._seen = [(empty.statistics - component.statistics)[None] * (component.rule is None)]
+        self._uses_controls = sampler.scans and not sampler.imputes and not penalty.groups
         self._has_fixed_count = component.rule is not None and component.rule.fixes_count
+
+    def _start_under_bounds(self, component: Component, table: DyadTable) -> np.ndarray:
+        """Refit the start without the dyads that bounds keep untied, which would make ties seem rarer than they are."""
+        unblocked = DyadTable(list(map(without_blocked_dyads, component.pieces)), 1).store()
+        precision = (self.parameters.units(table.ranges.largest) / _START_SHIFT) ** 2
+        near_start = replace(self.penalty, mean=self.start, fixed_precision=precision)
+        return climb_without_decays(component, unblocked, self.fit, near_start).params
 
     def _goal(self, run: ChainRun, mc_error: float | None) -> float:
         affordable = np.clip(AFFORDABLE_STEPS / (run.tau * self.sampler.sweep), FEWEST_DRAWS, MOST_DRAWS)
         wanted = affordable if mc_error is None else mc_error**-2
         return max(wanted, _DRAWS_PER_PARAMETER * self.size, self._pilot)
+
+    def _controlled(self, point: SampledPoint) -> SampledPoint:
+        """Sharpen a point's score by control variates, and note what they gain for the least precise estimate."""
+        jacobian = self.parameters.jacobian(point.theta)
+        information = self.penalty.added_to(point.at, point.theta).information
+        cov = np.nan_to_num(free_inverse(information, self.free))
+        scores = point.run.draws[..., :-1] @ jacobian
+        influence = scores @ cov[:, self.free]
+        mean, variance = point.run.mean_of(influence, jacobian[:, self.free])
+        score = point.at.score - information[:, self.free] @ (mean - influence.mean(axis=(0, 1)))
+        errors = np.array([variance_of_mean(influence), variance]) / (np.diag(cov)[self.free] + 1e-300)
+        plain, lowered = errors.max(axis=1, initial=1e-300)
+        return replace(point, at=replace(point.at, score=score), gain=plain / lowered)
 
     def _least_known(self, point: SampledPoint) -> tuple[float, np.ndarray]:
         """Find the least share of the information that the observed dyads hold, and its direction."""
@@ -172,9 +202,9 @@ class LikelihoodSearch:
                 raise degenerate("at its best, it jumps between networks on either side of the observed one")
         if mixes:
             at = self._quadratic(theta, run.sides)
-            return SampledPoint(
-                theta, run, at, self._inflation(theta, run, at) if self.sampler.imputes else 1.0
-            )
+            inflation = self._inflation(theta, run, at) if self.sampler.imputes else 1.0
+            point = SampledPoint(theta, run, at, inflation)
+            return self._controlled(point) if self._uses_controls else point
         weight = 1 + run.tau / SLOWEST / 4
         self._fail("its simulated networks stay in one of several very different states", weight)
         return None
@@ -197,7 +227,7 @@ class LikelihoodSearch:
     def _retreat(self, theta: np.ndarray, shares: tuple[float, ...]) -> SampledPoint:
         """Find a point on the way from the independent model to `theta` whose networks have sensible density."""
         anchor = np.where(self.free, self.fit.anchor, self.fit.theta)
-        for share in shares:
+        for share in (0,) if np.allclose(theta, anchor) else shares:
             nearer = anchor + share * (theta - anchor)
             point = self._sample(nearer, ChainRun(self.sampler, self.parameters.eta(nearer)), self._pilot)
             if point is not None and (share == 0 or self._is_plausible(point.run)):
@@ -229,6 +259,9 @@ class LikelihoodSearch:
                 goal = max(
                     goal, _DRAWS_FOR_DIFFERENCE / max(self._least_known(self.point)[0], _LEAST_RESOLVED) ** 2
                 )
+            # What control variates save goes into a shorter run, which must then be that much closer.
+            saving = 1.0 if mc_error is None else min(self.point.gain / (1 + _CLOSE), goal / self._fewest)
+            goal, distance = goal / max(saving, 1), distance * max(saving, 1)
             if not np.isfinite(distance):
                 raise degenerate("some of its statistics do not vary in simulated networks")
             if run.ess < _LONG_ENOUGH * goal and distance < _CLOSE:
@@ -320,7 +353,20 @@ class LikelihoodSearch:
         fit = replace(self.conclude(point, found.params, found.at, relative), theta=point.theta)
         seen = np.vstack(self._seen) - (sides[1][-1] if self.sampler.imputes else 0)  # less one completion's
         fit = hold_at_limits(fit, found, self.parameters, self._table, seen)
+        if self._uses_controls and (fit.free == self.free).all():
+            fit = self._sharpened(fit, point, found.at, relative)
         return fit if fit.converged else None
+
+    def _sharpened(
+        self, fit: ComponentFit, point: SampledPoint, at: Derivatives, weights: np.ndarray | float
+    ) -> ComponentFit:
+        """Take a last step from the maximum of the reweighted draws, by what control variates find of their error."""
+        jacobian = self.parameters.jacobian(fit.theta)
+        influence = weights * point.run.draws[..., :-1] @ jacobian @ fit.cov
+        mean, variance = point.run.mean_of(influence, jacobian[:, self.free])
+        score = at.score - at.information @ (mean - influence.mean(axis=(0, 1)))
+        step = self.parameters.step(replace(at, score=score), fit.theta, self.free)
+        return replace(fit, theta=fit.theta + step, mc_error=np.sqrt(variance))
 
     def rival(self, fit: ComponentFit) -> np.ndarray | None:
         """Find parameters with other decays that are better than `fit`, if the last run's statistics are normal."""
@@ -349,7 +395,7 @@ class LikelihoodSearch:
             self.fit,
             theta=theta,
             cov=cov,
-            mc_error=influence.std(axis=(0, 1)) / np.sqrt(effective_size(influence)),
+            mc_error=np.sqrt(variance_of_mean(influence)),
             shrinkage=float(self.penalty.precision @ np.diag(cov)),
             converged=True,
             notes=self.fit.notes + [_SLOW] * bool(run.tau > _SLOW_TAU),

@@ -208,7 +208,8 @@ class ERGMBase(Savable, Generic[Data, Fitted, Posterior]):
                 fits.append(fit_component(part, tables[k], offsets, request, priors[k], own_seed, n_jobs))
         kind: type[Fitted | Posterior] = self._posterior if method == "bayes" else self._results
         results = kind(self, fits, method, seed, n_jobs)
-        report_limits(results.params.drop(np.array(self.parameter_names)[self.is_offset]))
+        if any(fit.limits.any() for fit in fits):
+            report_limits(results.params.drop(np.array(self.parameter_names)[self.is_offset]))
         return results.warn_unless_converged()
 
     def _check_request(self, request: ERGMRequest) -> None:

@@ -19,13 +19,13 @@ from scipy import special
 
 from ..terms.graph import empty_graph
 from ..terms.term_set import change_rows
-from .chain import Runaway
 from .component import HOPELESS, Component, ComponentFit, DegeneracyError, degenerate
 from .dyad_table import DyadTable
 from .path_sampling import log_likelihood
 from .sample_space import Piece
 from .sampler import PILOT, ChainRun, TieSampler
 from .simulation import SPARE_TIES_PER_NODE
+from .steps import Runaway
 
 _SETTLING, _DRAWS = 12, 12  # iterations
 _LIKE_DATA = 1.5  # a ratio of numbers of ties

@@ -6,11 +6,10 @@ the result is relative to that model's.
 
 import numpy as np
 
-from .chain import Runaway
 from .component import Component, ComponentFit, degenerate
-from .diagnostics import effective_size
 from .dyad_table import DyadTable
 from .sampler import ChainRun, TieSampler, Watch
+from .steps import Runaway
 from .table_fits import within_reach
 
 _POINTS = 12
@@ -78,6 +77,11 @@ def log_likelihood(
     def watch(statistics: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         return slope(statistics), statistics[..., :0]
 
+    def mean_slope(run: ChainRun) -> np.ndarray:
+        """Give the mean, and its variance."""
+        return np.concatenate(run.mean_of(slope(run.draws[..., :-1]), jacobian))
+
+    jacobian = component.parameters.jacobian(fit.theta)
     with TieSampler(component.with_imputations, density, seed, n_jobs) as sampler:
         runs: list[ChainRun] = []
         # Chains are slowest near the estimate, where a short pilot would miss what the fit's long run has seen.
@@ -85,18 +89,20 @@ def log_likelihood(
         for place in places:
             runs.append(ChainRun(sampler, start + place * line, runs[-1] if runs else None, tau=tau))
             _extend(runs[-1], _PILOT, watch)
-        spreads = weights * [slope(run.statistics).std() for run in runs]
+        means, variances = np.transpose(list(map(mean_slope, runs)))
+        # The standard deviation that each independent draw brings to the integral.
+        spreads = weights * np.sqrt(variances * [run.ess for run in runs])
         costs = np.array([run.tau * sampler.sweep for run in runs])
         difficulty = spreads @ np.sqrt(costs)
         if error is None:
             steps = np.clip((difficulty / _USUAL_ERROR) ** 2, _CHEAP_STEPS, _AFFORDABLE_STEPS)
         else:
             steps = (difficulty / error) ** 2
-        for run, share in zip(runs, spreads / np.sqrt(costs) / max(difficulty, 1e-300), strict=True):
-            _extend(run, steps * share, watch)
-    slopes = [slope(run.draws[..., :-1]) for run in runs]
-    variance = weights**2 @ [draws.var() / effective_size(draws)[0] for draws in slopes]
-    return start_llf + float(weights @ [draws.mean() for draws in slopes]), float(np.sqrt(variance))
+        for k, goal in enumerate(steps * spreads / np.sqrt(costs) / max(difficulty, 1e-300)):
+            if goal > runs[k].ess:
+                _extend(runs[k], goal, watch)
+                means[k], variances[k] = mean_slope(runs[k])
+    return start_llf + float(weights @ means), float(np.sqrt(weights**2 @ variances))
 
 
 def _extend(run: ChainRun, goal: float, watch: Watch) -> None:

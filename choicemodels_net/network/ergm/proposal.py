@@ -25,7 +25,7 @@ CLOSING, RETURNING, LISTED, BY_CLASS = range(4)
 _MOST_PAIRS = 2**16
 _CELLS_PER_PAIR = 8
 _BINS = (16, 8, 4)  # of a continuous attribute, as many as there is room for
-_SHARES = (1.25, 0.4, 1.0)  # of the first three ways, where they apply, against 1 for that by class
+_SHARES = (0.8, 0.4, 1.0)  # of the first three ways, where they apply, against 1 for that by class
 
 
 class TieProposal(NamedTuple):
@@ -156,6 +156,12 @@ def _listed(piece: Piece) -> sparse.csr_array:
 
 
 @helper
+def _onward_choices(graph: Graph, row: int) -> int:
+    """Count the ways on from the middle of a two-path. Undirected, the way back is always there, and is left out."""
+    return size(graph, row) - (graph.sides == 1)
+
+
+@helper
 def propose(
     proposal: TieProposal, graph: Graph, ties: np.ndarray, n_ties: int, rng: np.ndarray
 ) -> tuple[int, int]:
@@ -170,7 +176,11 @@ def propose(
         if way >= shares[CLOSING]:
             return i, k
         row = mirror(graph, proposal.second_side) * graph.n + k
-        return i, member(graph, row, below(rng, size(graph, row))) if size(graph, row) else i
+        choices = _onward_choices(graph, row)
+        if choices == 0:
+            return i, i
+        j = member(graph, row, below(rng, choices))
+        return i, member(graph, row, choices) if j == i and graph.sides == 1 else j
     if way < 1 - shares[BY_CLASS]:
         if len(proposal.listed) == 0:
             return 0, 0
@@ -195,9 +205,9 @@ def chance(
     total *= shares[BY_CLASS]
     side = mirror(graph, proposal.second_side) * graph.n
     for place in range(n_shared):
-        total += shares[CLOSING] / (n_ties * size(graph, side + shared[place]))
+        total += shares[CLOSING] / (n_ties * _onward_choices(graph, side + shared[place]))
     if shares[RETURNING] and holds(graph, j, i):
         total += shares[RETURNING] / n_ties
-    if shares[LISTED] and op.find(proposal.listed_pattern, 0, i, j) >= 0:
+    if shares[LISTED] and op.find(proposal.listed_pattern, signed(0), i, j) >= 0:
         total += shares[LISTED] * (1 if graph.sides > 1 else 2) / len(proposal.listed)
     return total

@@ -1,5 +1,6 @@
 """The results of ERGMs and TERGMs."""
 
+import itertools
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import replace
 from functools import reduce
@@ -87,7 +88,7 @@ class ERGMResults(NetworkResults):
         theta, limits, errors = (
             np.concatenate([getattr(fit, name) for fit in fits]) for name in ("theta", "limits", "mc_error")
         )
-        cov = linalg.block_diag(*(fit.cov for fit in fits))
+        cov = fits[0].cov.copy() if len(fits) == 1 else linalg.block_diag(*(fit.cov for fit in fits))
         constant = [
             np.zeros(len(fit.theta), bool) if fit.is_constant is None else fit.is_constant for fit in fits
         ]
@@ -95,7 +96,7 @@ class ERGMResults(NetworkResults):
         held = (limits != 0) | self._is_given
         cov[held] = cov[:, held] = errors[held] = np.nan
         self._shown = ~np.concatenate([part.parameters.is_random for part in model.components])
-        names = pd.Index(model.parameter_names)[self._shown]
+        names = pd.Index(list(itertools.compress(model.parameter_names, self._shown)))
         self.mc_error = pd.Series(errors[self._shown], names)
         self.pseudo_llf = sum(fit.pseudo_llf for fit in fits)
         super().__init__(
@@ -108,7 +109,7 @@ class ERGMResults(NetworkResults):
         )
         self.notes = [
             *model.notes,
-            *limit_notes(self.params[~model.is_offset[self._shown]]),
+            *(limit_notes(self.params[~model.is_offset[self._shown]]) if limits.any() else []),
             *dict.fromkeys(note for fit in fits for note in fit.notes),
         ]
         if self._is_relative and method == "mle":

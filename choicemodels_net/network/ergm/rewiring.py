@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...base.jit import helper, kernel
+from ...base.jit import helper, lean_kernel
 from ...base.random import below, uniform
 from ..terms.change import AS_IS, ChangeProgram, KnownShared, Scratch, add_to_statistics, change
-from ..terms.graph import ROOM, Graph, holds, list_shared, signed, size, toggle
+from ..terms.graph import ROOM, Graph, holds, list_shared, signed, size, toggle, truth
 from . import moves
 from .dyad_space import is_free
 from .moves import Move, MoveMenu
@@ -83,7 +83,7 @@ def _draw_aimed(
         moves.take_out(move, others)
     is_hidden = removes and adds and proposal.shares[CLOSING] > 0
     if is_hidden:
-        toggle(graph, signed(ties[others, 0]), signed(ties[others, 1]), True)
+        toggle(graph, signed(ties[others, 0]), signed(ties[others, 1]), truth(True))
     if adds:
         source, target = propose(proposal, graph, ties, others, rng)
         moves.put_in(move, source, target, 1)
@@ -100,7 +100,7 @@ def _draw_aimed(
         picking = chance(proposal, graph, i, j, others, shared, n_shared) * (others - n_fixed + 1)
         hastings = hastings * picking if turn < removes else hastings / picking
     if is_hidden:
-        toggle(graph, signed(ties[others, 0]), signed(ties[others, 1]), False)
+        toggle(graph, signed(ties[others, 0]), signed(ties[others, 1]), truth(False))
     return hastings
 
 
@@ -163,7 +163,7 @@ def _update_list(move: Move, ties: np.ndarray, n_ties: int) -> int:
     return n_ties + n_in - n_out
 
 
-@kernel
+@lean_kernel
 def rewire(
     graph: Graph,
     program: ChangeProgram,
@@ -211,7 +211,8 @@ def rewire(
             final, n_touched = move.counts[0] + move.counts[1] - 1, 0
             for turn in range(final + 1):
                 (i, j), present = _dyad(move, ties, turn), turn < move.counts[0]
-                for entry in range(change(graph, program, scratch, i, j, present, False, AS_IS, unknown)):
+                entries = change(graph, program, scratch, i, j, present, truth(False), signed(AS_IS), unknown)
+                for entry in range(entries):
                     slot = scratch.slots[entry]
                     work.pending[slot] += -scratch.amounts[entry] if present else scratch.amounts[entry]
                     if not work.is_touched[slot]:

@@ -4,10 +4,10 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from .chain import Runaway
 from .component import degenerate
 from .sample_space import Piece
 from .sampler import CHAINS, ChainRun, TieSampler
+from .steps import Runaway
 
 # Where coefficients were not fitted to the data, networks may be this much denser before they have run away.
 SPARE_TIES_PER_NODE = 100

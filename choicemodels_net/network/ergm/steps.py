@@ -6,7 +6,12 @@ import numpy as np
 
 from ...base.jit import helper
 from ..terms.change import ChangeProgram, add_to_statistics
+from ..terms.graph import unsigned
 from .proposal import TieProposal
+
+
+class Runaway(Exception):
+    """A chain has gained so many ties that the model cannot be one of networks like the observed one."""
 
 
 class ChainTarget(NamedTuple):
@@ -34,9 +39,15 @@ class StepRange(NamedTuple):
 
 
 @helper
+def add_slots(program: ChangeProgram, amounts: np.ndarray, out: np.ndarray, row: int) -> None:
+    """Turn an amount for each slot into statistics, and add them to a row of `out`."""
+    for slot in range(len(amounts)):
+        if amounts[slot]:
+            add_to_statistics(program, unsigned(slot), amounts[slot], out, row)
+
+
+@helper
 def record(program: ChangeProgram, tallies: np.ndarray, n_free_ties: int, out: np.ndarray, row: int) -> None:
     """Add the statistics less the observed ones to a row of `out`, and end it with the number of ties."""
     out[row, -1] = n_free_ties
-    for slot in range(len(tallies)):
-        if tallies[slot]:
-            add_to_statistics(program, slot, tallies[slot], out, row)
+    add_slots(program, tallies, out, row)

@@ -12,14 +12,14 @@ from ...base.errors import listing
 from ...base.newton import invert
 from ...base.random import stream
 from ...base.threads import progress
-from .chain import Runaway, TieChain
+from .chain import TieChain
 from .degree_rule import DegreeRule
 from .fixed_count import probe
 from .proposal import Proposer
 from .rewiring import APPROACH, Purpose
 from .sample_space import Piece
 from .sampler import STEPS_PER_BLOCK
-from .steps import ChainTarget, StepRange
+from .steps import ChainTarget, Runaway, StepRange
 
 MOST_TIES = 10**7
 _ROUNDS, _COOLING = 40, 0.8

@@ -11,15 +11,16 @@ from ...base.blas import single_threaded_blas
 from ...base.errors import unknown_name
 from ...base.random import Seed
 from ...base.saving import Savable
-from ...base.threads import progress
+from ...base.threads import progress, thread_count
 from ..dyadic.draws import draw_between_groups
 from ..network import Network
 from ..results import network_facts, network_to_model
 from ..terms.covariates import reduced
 from ..types import NetworkLike, ResultOptions, SavedState
 from .block_counts import Blocking
-from .positions import GraphonDraws, PositionChain, oriented, starting_orders
+from .positions import GraphonDraws, PositionChain, most_promising, oriented, starting_orders
 from .results import LatentResults
+from .search import SMALL
 from .surfaces import SplineSurface, StepSurface
 
 if TYPE_CHECKING:
@@ -59,7 +60,9 @@ class Graphon(Savable):
     def _state(self) -> SavedState:
         return {"network": reduced(self.network)}
 
-    def fit(self, method: GraphonMethod = "auto", seed: Seed = 0) -> "GraphonResults":
+    def fit(
+        self, method: GraphonMethod = "auto", seed: Seed = 0, n_jobs: int | None = None
+    ) -> "GraphonResults":
         """Estimate the graphon and the positions together, by Markov chain Monte Carlo.
 
         Parameters
@@ -69,7 +72,9 @@ class Graphon(Savable):
             function from a short run, for large networks. "auto" is smooth up to 10,000 nodes and a
             million edges.
         seed : int or Generator, optional
-            For the chain.
+            For the chain. It makes the fit repeatable, whatever the number of threads.
+        n_jobs : int, optional
+            Threads for the starts that compete to begin the chain; all cores by default.
         """
         network, rng = self.network, np.random.default_rng(seed)
         if method not in get_args(GraphonMethod):
@@ -79,6 +84,9 @@ class Graphon(Savable):
                 f"The network is {'complete' if network.n_edges else 'empty'}, so its graphon is "
                 f"the constant {network.density:.0f} and its nodes have no positions. P0 describes it."
             )
+        n_jobs = thread_count(n_jobs)
+        if network.n_nodes + network.n_edges < SMALL:  # a pass is then too short for threads
+            n_jobs = 1
         if method == "auto":
             is_small = network.n_nodes <= SMOOTH_NODES and network.n_edges <= SMOOTH_EDGES
             method = "smooth" if is_small else "histogram"
@@ -86,9 +94,11 @@ class Graphon(Savable):
         with single_threaded_blas(), progress("Placing the nodes", unit="pass") as bar:
             surface = SplineSurface if smooth else StepSurface
             orders = starting_orders(network, rng)
-            chains = [PositionChain(blocking, surface(blocking), order, rng, bar) for order in orders]
-            chain = max(chains, key=lambda chain: chain.settle(40 if smooth else 6))
-            chain.settle(100 if smooth else 15)
+            starts = zip(orders, rng.spawn(len(orders)), strict=True)
+            chains = [PositionChain(blocking, surface(blocking), *start, bar) for start in starts]
+            chain = most_promising(chains, 40 if smooth else 6, n_jobs)
+            for _ in range(100 if smooth else 15):
+                chain.settle()
             if smooth:
                 thin = int(np.clip(1000 // network.n_nodes, 3, 10))
                 chain.sample(50, thin)

@@ -12,6 +12,7 @@ from scipy.cluster import hierarchy
 from scipy.special import xlog1py, xlogy
 from tqdm import tqdm
 
+from ...base.threads import map_blocks
 from ..ergm.diagnostics import r_hat
 from ..network import Network
 from .block_counts import Blocking
@@ -76,18 +77,15 @@ class PositionChain:
         cells = xlogy(counts.ties, graphon) + xlog1py(counts.pairs - counts.ties, -graphon)
         return self._blocking.per_order * cells.sum(), entropy
 
-    def settle(self, passes: int) -> float:
-        """Run stochastic EM with the positions kept uniform.
+    def settle(self) -> float:
+        """Make a pass of stochastic EM with the positions kept uniform.
 
-        Returns the log evidence at the end, roughly and up to a constant. The likelihood alone would favour
+        Returns the log evidence, roughly and up to a constant. The likelihood alone would favour
         an order that folds back on itself, whose rougher graphon fits a little more of the noise.
         """
-        evidence = []
-        for _ in range(passes):
-            self._spread(self._cells)
-            llf, entropy = self._move(self._surface.approach(self._counts, self._rng))
-            evidence.append(llf + entropy - self._surface.complexity)
-        return float(np.mean(evidence[-passes // 3 :]))
+        self._spread(self._cells)
+        llf, entropy = self._move(self._surface.approach(self._counts, self._rng))
+        return llf + entropy - self._surface.complexity
 
     def sample(self, count: int, thin: int) -> GraphonDraws:
         """Keep every `thin`-th draw, until there are `count`."""
@@ -109,6 +107,12 @@ class PositionChain:
             if abs(halves[1] - halves[0]) < 1 or r_hat(draws.llfs[None, :, None])[0] < LARGEST_R_HAT:
                 return draws, True
         return draws, False
+
+
+def most_promising(chains: list[PositionChain], passes: int, n_jobs: int) -> PositionChain:
+    """Settle all chains, a pass at a time to let Ctrl-C through, and pick by the evidence of the last passes."""
+    evidence = [list(map_blocks(PositionChain.settle, chains, n_jobs)) for _ in range(passes)]
+    return chains[np.mean(evidence[-passes // 3 :], axis=0).argmax()]
 
 
 def oriented(draws: GraphonDraws, degrees: np.ndarray) -> GraphonDraws:

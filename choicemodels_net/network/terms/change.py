@@ -15,7 +15,7 @@ from numba import types
 from numba.extending import intrinsic
 from numba.types import Type
 
-from ...base.jit import address_of, helper, kernel
+from ...base.jit import address_of, helper, lean_kernel
 from .graph import (
     MUTUAL,
     Graph,
@@ -238,7 +238,7 @@ def add_to_statistics(program: ChangeProgram, slot: int, amount: float, out: np.
         out[row, program.columns[entry]] += amount * program.weights[entry]
 
 
-@kernel
+@lean_kernel
 def changes(
     graph: Graph,
     program: ChangeProgram,

@@ -239,6 +239,8 @@ class Context:
             values = [label(attribute.into) if k in rare else level for k, level in enumerate(whole.levels)]
             column = pd.Series(values if is_text else pd.to_numeric(values)).iloc[whole.codes]
             return self._factor(whole.name, column, among)
+        if isinstance(attribute, str):
+            return self._factor(attribute, self._column(attribute), among)
         parts = [self._factor(str(name), column, among) for name, column in self._table(attribute).items()]
         if len(parts) == 1:
             return parts[0]
@@ -246,17 +248,18 @@ class Context:
         return self._factor(name_of(attribute), labels[0].str.cat(labels.iloc[:, 1:], sep="."), among)
 
     def _factor(self, name: str, column: pd.Series, among: np.ndarray | None) -> Factor:
-        among = np.ones(self.n_nodes, bool) if among is None else among
-        column, codes = column[among], np.full(self.n_nodes, -1)
-        levels = pd.Categorical(as_variable(column, name, as_category=True)).remove_unused_categories()
-        self._require(levels.codes >= 0, name, among)
-        codes[among] = levels.codes
+        column, among = (column, np.ones(self.n_nodes, bool)) if among is None else (column[among], among)
+        values = as_variable(column, name, as_category=True)
+        categories = values if isinstance(values, pd.Categorical) else pd.Categorical(values)
+        self._require(categories.codes >= 0, name, among)
+        codes = np.full(self.n_nodes, -1)
+        used, codes[among] = np.unique(categories.codes, return_inverse=True)
+        every_level = categories.categories.tolist()
+        levels = [every_level[code] for code in used]
         # A temporal model's last period is the wave to forecast.
         is_data = among if self.period is None else among & (self.period < self.period.max())
-        sizes = np.bincount(codes[is_data], minlength=len(levels.categories))
-        return Factor(
-            name, codes, list(map(label, levels.categories.tolist())), sizes, sorts_otherwise_in_r(column)
-        )
+        sizes = np.bincount(codes[is_data], minlength=len(levels))
+        return Factor(name, codes, list(map(label, levels)), sizes, sorts_otherwise_in_r(column))
 
     def levels(self, attribute: Attribute) -> tuple[np.ndarray, list[str]]:
         """Return each node's level of an attribute as a code, and the names of the sorted levels."""

@@ -19,6 +19,9 @@ _LONG_ROW = 32
 _EXACT_NODES = 512
 # Arrays and indices are unsigned, which spares numba its check for negative indices. Arithmetic is signed.
 signed: Any = np.int64
+unsigned: Any = np.uint32
+# numba compiles a helper once more for each constant that it is given, unless that is cast like this.
+truth: Any = np.bool_
 
 
 class Graph(NamedTuple):
@@ -32,11 +35,20 @@ class Graph(NamedTuple):
     def clone(self) -> "Graph":
         return self._replace(rows=self.rows.copy(), pool=self.pool.copy(), bits=self.bits.copy())
 
+    def ties(self) -> np.ndarray:
+        """List the ties as rows of two nodes, each tie once."""
+        starts, sizes = self.rows[: self.n, [START, SIZE]].astype(np.int64).T
+        source = np.repeat(np.arange(self.n), sizes)
+        target = self.pool[(starts - np.cumsum(sizes) + sizes)[source] + np.arange(len(source))]
+        ties = np.column_stack([source, target])
+        return ties if self.sides > 1 else ties[source < target]
+
 
 def empty_graph(degrees: np.ndarray, sides: int) -> Graph:
     """Make a graph without ties, with room for these `degrees` to double."""
     n, typical = len(degrees), int(degrees.sum() / max(len(degrees), 1))
-    words = 1 << int(max(typical // 3, (n - 1) // 64 if n <= _EXACT_NODES else 0)).bit_length()
+    last_word = max(n - 1, 0) // 64
+    words = 1 << (last_word if n <= _EXACT_NODES else min(typical // 3, last_word)).bit_length()
     room = np.tile(np.minimum(2 * np.maximum(degrees, typical) + (64 if n <= _EXACT_NODES else 10), n), sides)
     if room.sum() >= 2**32:
         raise ValueError("The network has too many ties to simulate: the limit is about 200 million.")

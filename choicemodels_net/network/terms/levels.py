@@ -42,7 +42,7 @@ def sorts_otherwise_in_r(column: pd.Series) -> bool:
     """Tell whether a column holds text whose order depends on whether letter case counts."""
     if pd.api.types.infer_dtype(column) != "string":
         return False
-    levels = sorted(column.dropna().unique())
+    levels = sorted(level for level in set(column.tolist()) if isinstance(level, str))
     return levels != sorted(levels, key=str.casefold)
 
 
@@ -83,7 +83,8 @@ def picking(n_levels: int, chosen: list[int], apart: bool = True) -> sparse.csr_
     rows = chosen if apart else sorted(set(chosen))
     columns = np.arange(len(rows)) if apart else np.zeros(len(rows), int)
     shape = n_levels, len(rows) if apart else 1
-    return sparse.csr_array((np.ones(len(rows)), (np.array(rows, int), columns)), shape=shape)
+    starts = np.append(0, np.cumsum(np.bincount(np.array(rows, int), minlength=n_levels)))
+    return sparse.csr_array((np.ones(len(rows)), columns[np.argsort(rows, kind="stable")], starts), shape)
 
 
 @dataclass(frozen=True)

@@ -124,6 +124,8 @@ class CompiledCount:
 
     @property
     def matrix(self) -> sparse.csr_array:
+        if isinstance(self.weights, sparse.csr_array):
+            return self.weights.astype(float, copy=False)
         weights = self.weights if sparse.issparse(self.weights) else np.atleast_2d(self.weights)
         return sparse.csr_array(weights, dtype=float)
 

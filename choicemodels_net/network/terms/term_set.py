@@ -90,7 +90,7 @@ class TermSet:
         for users in sharing.values():
             compiled = _compile_shared([count for count, _ in users], store)
             columns = np.concatenate([columns for _, columns in users])
-            weights = sparse.coo_array(compiled.matrix)
+            weights = compiled.matrix
             if weights.shape[1] != len(columns):
                 raise ValueError(
                     f"The counts of {listing(np.take(self.names, columns))} need one value per name."
@@ -98,7 +98,7 @@ class TermSet:
             instructions += [
                 store.encode(step._replace(slot=n_slots + step.slot)) for step in compiled.instructions
             ]
-            entries.append((weights.data, n_slots + weights.row, columns[weights.col]))
+            entries.append((weights.data, columns[weights.indices], np.diff(weights.indptr)))
             n_slots += weights.shape[0]
             if compiled.when_empty is not None:
                 self._when_empty.append((columns, compiled.when_empty))
@@ -108,8 +108,11 @@ class TermSet:
             max(store.depths, default=0),
         )
         self.calls_out = bool(store.depths)
-        values, slots, statistics = map(np.concatenate, zip(*entries, strict=True))
-        self.weights = sparse.csr_array((values, (slots, statistics)), shape=(n_slots, width))
+        values, statistics, lengths = map(np.concatenate, zip(*entries, strict=True))
+        self.weights = sparse.csr_array(
+            (values, statistics, np.append(0, np.cumsum(lengths))), (n_slots, width)
+        )
+        self.weights.sum_duplicates()
         self.program = op.ChangeProgram(
             np.array(instructions, dtype=np.int64).reshape(-1, op.N_FIELDS),
             np.column_stack(store.nodes),
@@ -186,6 +189,8 @@ def _compile_shared(counts: list[Count], store: ProgramData) -> CompiledCount:
     """Compile counts with one key into one, with all of their statistics side by side."""
     if not isinstance(counts[0], Distribution) or counts[0].key() == id(counts[0]):
         compiled, times = counts[0].compile(store), len(counts)
+        if times == 1:
+            return compiled
         once = compiled.when_empty
         when_empty = None if once is None else lambda nodes, groups: np.tile(once(nodes, groups), times)
         return CompiledCount(compiled.instructions, sparse.hstack([compiled.matrix] * times), when_empty)

@@ -93,6 +93,7 @@ def test_saving(posterior, tmp_path):
     assert "mutual" in loaded.gof(10, seed=0).table.to_string()
 
 
+@pytest.mark.filterwarnings("ignore:The fit did not converge")  # so few draws often have not
 def test_threads_do_not_change_the_draws():
     model = ERGM("edges + gwesp(0.2, TRUE)", nx.karate_club_graph())
     one, two = (model.fit("bayes", 0, n_jobs, draws=100).draws["edges"] for n_jobs in (1, 2))

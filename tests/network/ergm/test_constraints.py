@@ -80,10 +80,14 @@ def second_term(space):
 
 
 @pytest.mark.parametrize("space", SPACES + NARROW, ids=str)
-def test_the_sampler_draws_every_network_as_often_as_it_should(space):
+@pytest.mark.parametrize("may_scan", [False, True])
+def test_the_sampler_draws_every_network_as_often_as_it_should(space, may_scan):
     terms, eta = ["edgecov('w')", second_term(space), "edges"], np.array([0.15, 0.4, -0.3])
-    component, possible = space.model(terms).components[0], space.setting.count(terms, space.networks())
-    with TieSampler(component.pieces, 0.0, 0, 1) as sampler:
+    component = space.model(terms).components[0]
+    with TieSampler(component.pieces, 0.0, 0, 1, may_scan=may_scan) as sampler:
+        if may_scan and not sampler.scans:
+            return
+        possible = space.setting.count(terms, space.networks())
         draws = ChainRun(sampler, eta).advance(1000, 400 if space in NARROW[:5:3] else 30)[..., :-1]
     values = draws[..., 0].ravel() + component.statistics[0]  # the random covariate tells the networks apart
     possible = possible[np.argsort(possible[:, 0])]

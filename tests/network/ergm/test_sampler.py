@@ -11,8 +11,14 @@ from choicemodels_net.network.ergm.sampler import ChainRun, TieSampler
 
 
 def assert_distribution(component, space, eta):
-    """Compare the frequencies of the statistics' values, 20 sweeps apart, with the exact ones."""
-    with TieSampler(component.pieces, 0.0, 0, 1) as sampler:
+    """Compare the frequencies of the statistics' values, 20 sweeps apart, with the exact ones, for both chains."""
+    for may_scan in (False, True):
+        assert_one_distribution(component, space, eta, may_scan)
+
+
+def assert_one_distribution(component, space, eta, may_scan):
+    with TieSampler(component.pieces, 0.0, 0, 1, may_scan=may_scan) as sampler:
+        assert sampler.scans == may_scan
         draws = (
             ChainRun(sampler, eta).advance(2500, 20)[..., :-1].reshape(-1, len(eta)) + component.statistics
         )
