@@ -2,9 +2,9 @@
 
 The section "choices" stands for all those on choice models. They need xlogit, choicemodels, lcl-choice and remflow
 from PyPI, here or in the site-packages folder that PEERS names, and release 0.1.0 in the folder that RELEASED names.
-The others need ergmx. CHOICEMODELS_NET_DATA names the folder of reference data.
+CHOICEMODELS_NET_DATA names the folder of reference data.
 RSCRIPT names an Rscript with survival, lme4, glmmTMB and fixest.
-ergm.py and networks.py name the variables that find the other peers of the network models.
+networks.py names the variables that find the peers of the network models. ERGM and TERGM have ergm_peers.py.
 """
 
 import sys
@@ -18,7 +18,6 @@ SECTIONS = {
     "peers_logs": ["section_4_1", "relational_events", "latent_classes"],
     "peers_tables": ["tables", "predicting"],
     "peers_scripts": ["table_script", "log_script", "quickstart"],
-    "ergm": ["lazega", "faux_mesa_high", "faux_magnolia_high", "waves", "small_networks"],
     "networks": ["p_models", "block_models"],
 }
 
