@@ -10,14 +10,14 @@ from scipy import sparse
 
 from ..base.errors import listing, unknown_name
 from ..base.gof import GoodnessOfFit
-from ..base.jit import helper, kernel
+from ..base.jit import kernel
 from ..base.threads import map_blocks
 from .network import Network
 from .terms import TermSet
-from .terms.graph import empty_graph
+from .terms.graph import count_bits, empty_graph
 from .terms.term_set import change_rows
 
-# One search follows as many sources as a word has bits.
+# A search follows as many sources in each word as that has bits.
 WORD = 64
 MOST_SOURCES = 32 * WORD
 # Distances are measured from fewer sources where sources times edges would pass this.
@@ -241,45 +241,40 @@ def distance_counts(network: Network, sources: np.ndarray, n_jobs: int | None = 
     return pd.Series(counts * scale, index=np.append(1 + np.arange(len(found)), np.inf), name="pairs")
 
 
-@helper
-def _bits(word: np.uint64) -> int:
-    count = 0
-    while word:
-        word &= word - np.uint64(1)
-        count += 1
-    return count
-
-
 @kernel
 def _search(starts: np.ndarray, rows: np.ndarray, sources: np.ndarray) -> np.ndarray:
-    """Search breadth first from 64 sources at a time, each a bit in every node's word."""
-    n = len(starts) - 1
-    counts = np.zeros(n + 1, np.int64)
-    fresh, arriving = np.zeros(n, np.uint64), np.zeros(n, np.uint64)
+    """Search breadth first from all `sources` at once, each a bit in every node's row of words."""
+    n, words = len(starts) - 1, (len(sources) + WORD - 1) // WORD
+    counts, is_listed = np.zeros(n + 1, np.int64), np.zeros(n, np.bool_)
+    seen, fresh = np.zeros((n, words), np.uint64), np.zeros((n, words), np.uint64)
+    arriving = np.zeros((n, words), np.uint64)
     frontier, following = np.zeros(n, np.int64), np.zeros(n, np.int64)
-    for first in range(0, len(sources), WORD):
-        seen = np.zeros(n, np.uint64)
-        size, distance = min(WORD, len(sources) - first), 0
-        for bit in range(size):
-            node = frontier[bit] = sources[first + bit]
-            seen[node] = fresh[node] = np.uint64(1) << np.uint64(bit)
-        while size:
-            reached = 0
-            for place in range(size):
-                node = frontier[place]
-                for edge in range(starts[node], starts[node + 1]):
-                    other = rows[edge]
-                    new = fresh[node] & ~seen[other]
-                    if new:
-                        if not arriving[other]:
-                            following[reached] = other
-                            reached += 1
-                        arriving[other] |= new
-            size, distance = reached, distance + 1
-            for place in range(size):
-                node = frontier[place] = following[place]
-                fresh[node] = arriving[node]
-                seen[node] |= arriving[node]
-                counts[distance] += _bits(arriving[node])
-                arriving[node] = 0
+    size, distance = len(sources), 0
+    for bit in range(size):
+        node = frontier[bit] = sources[bit]
+        seen[node, bit // WORD] = fresh[node, bit // WORD] = np.uint64(1) << np.uint64(bit % WORD)
+    while size:
+        reached = 0
+        for place in range(size):
+            sender = np.uint64(frontier[place])
+            for edge in range(starts[sender], starts[sender + np.uint64(1)]):
+                other = np.uint64(rows[edge])
+                if not is_listed[other]:
+                    is_listed[other], following[reached] = True, other
+                    reached += 1
+                for word in range(words):
+                    arriving[other, word] |= fresh[sender, word]
+        size, distance = 0, distance + 1
+        for place in range(reached):
+            other, found = np.uint64(following[place]), 0
+            for word in range(words):
+                new = fresh[other, word] = arriving[other, word] & ~seen[other, word]
+                seen[other, word] |= new
+                arriving[other, word] = 0
+                found += count_bits(new)
+            is_listed[other] = False
+            if found:
+                counts[distance] += found
+                frontier[size] = other
+                size += 1
     return counts

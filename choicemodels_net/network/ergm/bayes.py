@@ -26,7 +26,7 @@ from .sampler import STEPS_PER_BLOCK, ChainRun, TieSampler, proposing
 from .steps import Runaway, StepRange
 
 GOAL = 400
-_MOST_DRAWS = 10_000
+_MOST_DRAWS = 20_000
 _WARM_UP, _MOST_STARTS = 100, 1000
 _ACCEPTANCE = 0.3
 _LARGEST_R_HAT, _LEAST_WORTH = 1.05, 50  # for the chains to have converged

@@ -107,10 +107,10 @@ class Component:
 
     @property
     def pairs_are_independent(self) -> bool:
-        """Whether a dyad depends on nothing but its reverse, which is as free as itself."""
-        spaces = [piece.observed_space for piece in self.pieces]
-        whole = all(space.is_by_kinds and (space.is_open == space.is_open.T).all() for space in spaces)
-        return whole and self.rule is None and self.design.reach == 1 and not self.design.uses_degrees
+        """Whether a dyad depends on nothing but its reverse, and only a list can fix one without the other."""
+        is_symmetric = all((piece.space.is_open == piece.space.is_open.T).all() for piece in self.pieces)
+        is_plain = is_symmetric and self.rule is None and not self.has_missing
+        return is_plain and self.design.reach == 1 and not self.design.uses_degrees
 
     @property
     def window_nodes(self) -> int:

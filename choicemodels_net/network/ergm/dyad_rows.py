@@ -8,6 +8,7 @@ pair of nodes stand for two classes, which is a stratified sample of the far dya
 """
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
@@ -58,6 +59,29 @@ def row_makers(
     piece: Piece, paired: bool, block_rows: int, sketch: bool = False
 ) -> tuple[list[Callable[[], DyadRows]], float]:
     """Return functions that each make about `block_rows` of a piece's rows, and a bound on all those rows."""
+    if paired and not piece.observed_space.is_by_kinds:
+        both, alone = (replace(piece, space=space) for space in piece.space.split_by_reverse())
+        pairs, work = _row_makers(both, True, block_rows, sketch)
+        singles, more_work = _row_makers(alone, False, block_rows, sketch)
+        return pairs + [partial(_as_pairs, make) for make in singles], work + more_work
+    return _row_makers(piece, paired, block_rows, sketch)
+
+
+def _as_pairs(make: Callable[[], DyadRows]) -> DyadRows:
+    """Give each single dyad an imaginary reverse, which changes no statistic.
+
+    That reverse is tied half of the time, so the row's likelihood is half of the dyad's. A row in which every state
+    is alike, counted minus half as often, makes up for that.
+    """
+    values, counts = make()
+    paired = np.concatenate([values, np.zeros_like(values), values], axis=1)
+    amends = DyadRows(np.zeros((1, *paired.shape[1:])), np.array([[-counts.sum() / 2, 0, 0, 0]]))
+    return DyadRows.joined([DyadRows(paired, np.pad(counts, ((0, 0), (0, 2)))), amends])
+
+
+def _row_makers(
+    piece: Piece, paired: bool, block_rows: int, sketch: bool
+) -> tuple[list[Callable[[], DyadRows]], float]:
     if len(piece.nodes) <= FEW_NODES and piece.n_free <= block_rows:
         return [partial(_every_dyad, piece, paired)], piece.n_free
     scanner = _Scanner(piece, paired, sketch)

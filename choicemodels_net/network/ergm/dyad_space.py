@@ -185,6 +185,12 @@ class DyadSpace:
             )
         return _refiltered(replace(self, excluded=self._distinct(np.concatenate([self.excluded, dyads]))))
 
+    def split_by_reverse(self) -> tuple["DyadSpace", "DyadSpace"]:
+        """Separate the dyads whose reverse is free too from those whose reverse is fixed by name."""
+        named = self.excluded[:, ::-1] if self.listed is None else self.listed
+        alone = self.only(named[~self.contains(named[:, 1], named[:, 0])])
+        return self.without(alone.dyads()), alone
+
     def among(self, chosen: np.ndarray) -> "DyadSpace":
         """Keep the dyads among the `chosen` nodes, and number the nodes by their place there."""
         return replace(

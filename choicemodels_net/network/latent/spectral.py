@@ -5,6 +5,7 @@ import warnings
 import numpy as np
 from scipy import sparse
 from scipy.cluster.vq import kmeans2, vq
+from scipy.spatial.distance import cdist
 
 from ..network import Network
 
@@ -63,11 +64,20 @@ class Embedding:
         return points / (np.linalg.norm(points, axis=1, keepdims=True) + 1e-9) if on_sphere else points
 
 
+def _far_apart(points: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
+    """Draw the centres of k-means++. SciPy's measures all distances anew for each, which is quadratic in `count`."""
+    chosen, nearest = [int(rng.integers(len(points)))], np.full(len(points), np.inf)
+    while len(chosen) < count:
+        nearest = np.minimum(nearest, cdist(points[chosen[-1:]], points, "sqeuclidean")[0])
+        chosen.append(int(np.searchsorted(np.cumsum(nearest), rng.random() * nearest.sum() * (1 - 1e-12))))
+    return points[chosen]
+
+
 def cluster(points: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
     """Label the points by k-means, fitted to a sample of them."""
     points = points + 1e-9 * rng.random(points.shape)  # k-means++ needs as many distinct points as centres
     sample = points[rng.permutation(len(points))[: 1000 + 50 * count]]
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "One of the clusters is empty")
-        centres, _ = kmeans2(sample, count, minit="++", seed=rng)
+        centres, _ = kmeans2(sample, _far_apart(sample, count, rng), minit="matrix")
     return vq(points, centres)[0].astype(np.int64)

@@ -59,7 +59,7 @@ def empty_graph(degrees: np.ndarray, sides: int) -> Graph:
 
 
 @intrinsic
-def _count_bits(typing_context: object, word: types.Type) -> object:
+def count_bits(typing_context: object, word: types.Type) -> object:
     return types.int64(types.uint64), lambda context, builder, signature, args: builder.ctpop(args[0])
 
 
@@ -115,7 +115,7 @@ def holds(graph: Graph, row: int, node: int) -> bool:
 def _overlap(graph: Graph, first: int, second: int) -> int:
     total = 0
     for word in range(graph.bits.shape[1]):
-        total += _count_bits(graph.bits[np.uint64(first), word] & graph.bits[np.uint64(second), word])
+        total += count_bits(graph.bits[np.uint64(first), word] & graph.bits[np.uint64(second), word])
     return total
 
 
@@ -150,7 +150,7 @@ def list_shared(graph: Graph, first: int, second: int, found: np.ndarray) -> int
         both = graph.bits[np.uint64(first), word] & graph.bits[np.uint64(second), word]
         while both:
             rest = both & (both - np.uint64(1))
-            found[np.uint64(total)] = 64 * word + _count_bits((both ^ rest) - np.uint64(1))
+            found[np.uint64(total)] = 64 * word + count_bits((both ^ rest) - np.uint64(1))
             total += 1
             both = rest
     return total

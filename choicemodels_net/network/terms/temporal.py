@@ -67,7 +67,8 @@ def timecov(
     transform: Formula | str | None = None,
 ) -> Term:
     """As in btergm, the sum over ties of the number t of their wave, from 1 for the first wave, times the pair
-    covariate x if given. transform is a function of t, and waves outside minimum and maximum count 0."""
+    covariate x if given. transform is a function of t, and waves outside minimum and maximum count 0.
+    btergm's manual does not say which wave has t = 1, so check that when you carry over minimum or transform."""
     if net.period is None:
         raise ValueError("this term needs a series of networks, so it belongs in a TERGM.")
     if not all(type(bound) in (int, float) for bound in (minimum, 1 if maximum is None else maximum)):

@@ -9,7 +9,7 @@ from choicemodels_net import ERGM
 from choicemodels_net.network.ergm.controls import controlled_mean, variance_of_mean
 from choicemodels_net.network.ergm.sampler import ChainRun, TieSampler
 
-SETTING, TERMS, Y = Setting(6, False), ["edges", "kstar(2)"], matrix(6, "01 02 12 23 03 45")
+SETTING, TERMS, Y = Setting(6, False), ["edges", "triangle"], matrix(6, "01 02 12 23 03 45")
 
 
 def model_and_space(highest):
@@ -21,7 +21,7 @@ def model_and_space(highest):
 
 @pytest.mark.parametrize("highest", [3, 5])
 def test_controlled_means_are_unbiased_with_honest_and_smaller_errors(highest):
-    (model, space), eta = model_and_space(highest), np.array([-0.8, 0.2])
+    (model, space), eta = model_and_space(highest), np.array([-0.5, 0.3])
     component, misses, gains = model.components[0], [], []
     truth = special.softmax(space @ eta) @ space - component.statistics
     for seed in range(100):

@@ -8,6 +8,7 @@ from scipy import special
 
 import choicemodels_net as cmn
 from choicemodels_net import TERGM, Network
+from choicemodels_net.network.ergm import dyad_rows
 
 SEPARABLE = "Form(~edges) + Persist(~edges)"
 
@@ -56,6 +57,28 @@ def test_the_separable_fit_is_the_exact_one():
         assert (abs(results.params[own] - exact.mle()[0]) < 4 * results.mc_error[own]).all()
         llf += exact.llf(results.params[own].to_numpy())
     assert abs(results.llf - llf) < 4 * results.llf_mc_error
+
+
+@pytest.mark.parametrize("few_nodes", [0, 150])
+def test_a_separable_model_of_reciprocity_is_fitted_exactly(few_nodes, monkeypatch):
+    monkeypatch.setattr(dyad_rows, "FEW_NODES", few_nodes)
+    y = np.array([random_matrix(12, 0.45, True, seed) for seed in range(3)])
+    results = TERGM("Form(~edges + mutual) + Persist(~edges + mutual)", networks(y)).fit()
+    first, second = np.triu_indices(12, 1)
+    states, llf = np.array([[0, 0], [1, 0], [0, 1], [1, 1]]), 0
+    statistics = np.column_stack([states.sum(axis=1), states.prod(axis=1)])
+    pairs = np.stack([y[:, first, second], y[:, second, first]], axis=-1)
+    before, now = pairs[:-1].reshape(-1, 1, 2), pairs[1:].reshape(-1, 1, 2)
+    for part, join in [("Form", np.maximum), ("Persist", np.minimum)]:
+        own = results.params.index.str.startswith(part)
+        is_possible, is_seen = ((states == join(before, other)).all(axis=2) for other in (states, now))
+        chances = is_possible * np.exp(statistics @ results.params[own].to_numpy())
+        chances /= chances.sum(axis=1, keepdims=True)
+        np.testing.assert_allclose((is_seen - chances).sum(axis=0) @ statistics, 0, atol=1e-5)
+        information = statistics.T @ (np.diag(chances.sum(axis=0)) - chances.T @ chances) @ statistics
+        np.testing.assert_allclose(results.bse[own], np.sqrt(np.diag(np.linalg.inv(information))))
+        llf += np.log(chances[is_seen]).sum()
+    assert results.llf == pytest.approx(llf) and not results.mc_error.any()
 
 
 def test_the_joint_form_without_dependence_is_a_logistic_regression():
