@@ -433,7 +433,8 @@ class EventLog(Savable):
         """Make the `Network` of the events with start ≤ time < end, weighted by their number.
 
         It has all of the log's nodes, with their attributes as of `end`. From a two-mode log, the attribute
-        ``bipartite`` is 0 for senders and 1 for receivers.
+        ``bipartite`` is 0 for senders and 1 for receivers. If the two share ids, every id gets its column's name
+        in front, as in ``"user 1"`` and ``"item 1"``.
         """
         return network_of(self.history, start, end)
 

@@ -32,11 +32,10 @@ def equal_periods(clock: Clock, ticks: np.ndarray, count: int) -> list[Time]:
 
 def network_of(history: History, start: Time | None, end: Time | None) -> "Network":
     """Make the network of the events with start ≤ time < end."""
-    events = history.events
-    if history.is_sender is not None and not history.ids.is_unique:
-        raise ValueError(
-            "Some senders and receivers of this two-mode log share an id. Give them distinct ids."
-        )
+    events, ids = history.events, history.ids
+    if history.is_sender is not None and not ids.is_unique:
+        modes = np.where(history.is_sender, str(history.options.sender), str(history.options.receiver))
+        ids = pd.Index([f"{mode} {own}" for mode, own in zip(modes, ids, strict=True)])
     if history.whole_from is not None and any(
         edge is not None and history.origin < history.clock.tick(edge, "start") < history.whole_from
         for edge in (start, end)
@@ -50,14 +49,14 @@ def network_of(history: History, start: Time | None, end: Time | None) -> "Netwo
     sources, targets = ends if history.options.directed else np.sort(ends, axis=0)
     pairs = pd.DataFrame({"source": sources, "target": targets, "weight": weights})
     edges = pairs.groupby(["source", "target"], as_index=False).sum()
-    edges = edges.assign(source=history.ids[edges["source"]], target=history.ids[edges["target"]])
+    edges = edges.assign(source=ids[edges["source"]], target=ids[edges["target"]])
     nodes = pd.DataFrame(index=range(history.n_nodes))
     if (table := history.attributes) is not None:
         rows = table.frame.set_axis(table.nodes)
         rows = rows if table.ticks is None else rows.iloc[span_of(history.clock, None, end, table.ticks)]
         nodes = rows[~rows.index.duplicated(keep="last")].reindex(nodes.index)
     network = import_module(PACKAGE).Network  # not imported above, to spare every log its import time
-    nodes = nodes.assign(node=history.ids)
+    nodes = nodes.assign(node=ids)
     if history.is_sender is not None:
         nodes["bipartite"] = np.where(history.is_sender, 0, 1)
     return network(

@@ -49,7 +49,6 @@ LOGS = {
     "one value for each label": lambda: log().select(where=EVENTS["amount"].head(9) > 1),
     "either n or frac": lambda: log().sample(),
     "Cannot sample 121 of 120": lambda: log().sample(121),
-    "share an id": lambda: log(bipartite=True).to_network(),
     "periods must be a whole number": lambda: log().to_networks(0),
     "has 2 panels": lambda: log().plot(ax=[None]),
 }

@@ -68,6 +68,7 @@ def test_other_models_are_not(large, small, message):
         large.fit().compare_lr_test(small.fit())
 
 
+@pytest.mark.filterwarnings("ignore:Separation")  # gwesp is near 0 here, so any decay fits about as well
 def test_an_estimated_decay_is_tested_only_against_a_fixed_one():
     curved, fixed, none = (
         ERGM(f"edges{term}", nx.florentine_families_graph()).fit(seed=0, mc_error=0.1)

@@ -97,6 +97,19 @@ def test_blocks_keep_to_their_modes(options, tmp_path):
         assert results.llf == pytest.approx(np.log(np.where(y, p, 1 - p)).sum() + of_labels, abs=1)
 
 
+def test_a_log_whose_modes_share_ids():
+    events = pd.DataFrame({"user": [1, 2, 1, 1], "item": [1, 1, 3, 1], "time": range(4)})
+    log = cmn.EventLog(events, sender="user", receiver="item", bipartite=True)
+    network = log.to_network()
+    assert list(network.nodes.index[network.is_first_mode]) == ["user 1", "user 2"]
+    assert sorted(network.edges.to_numpy().tolist()) == [
+        ["user 1", "item 1", 2],
+        ["user 1", "item 3", 1],
+        ["user 2", "item 1", 1],
+    ]
+    assert cmn.P0(network).fit().params.item() == pytest.approx(np.log(3))
+
+
 def test_waves_of_a_two_mode_log():
     rng = np.random.default_rng(0)
     events = pd.DataFrame({"sender": rng.integers(12, size=150), "receiver": 100 + rng.integers(9, size=150)})
