@@ -1,6 +1,6 @@
 """Time ERGM and TERGM against their peers: python benchmarks/ergm_peers.py [PATTERN]
 
-PATTERN is a regular expression that picks jobs by name. It needs ergmx (PyPI), an Rscript with ergm and tergm, which
+PATTERN is a regular expression that picks jobs by name. It needs ergmx (PyPI), an Rscript with ergm, which
 ERGM_RSCRIPT may name, the reference data in the folder CHOICEMODELS_NET_DATA, and release 0.1.0 unpacked in the
 folder RELEASED. docs/benchmarks/ergm.md describes the method.
 """
@@ -89,22 +89,17 @@ class Job:
 
     def r_runs(self, seeds, limit=np.inf):
         """Give no rows if the first fit takes more than `limit` seconds."""
-        first = self.networks[0]
+        (network,) = self.networks
         script = [os.environ.get("ERGM_RSCRIPT", "Rscript"), Path(__file__).with_suffix(".R")]
-        shape = str(first.directed).upper(), first.is_first_mode.sum() if first.is_two_mode else 0
+        shape = str(network.directed).upper(), network.is_first_mode.sum() if network.is_two_mode else 0
+        pairs = {"edges": np.column_stack([network.source, network.target]), "missing": network.missing}
+        pairs["free"] = [] if self.free is None else network.pair_positions(self.free, "free")
         with tempfile.TemporaryDirectory() as folder:
-            prefixes = [f"{folder}/{wave}" for wave in range(len(self.networks))]
-            for prefix, network in zip(prefixes, self.networks, strict=True):
-                network.nodes.to_csv(f"{prefix}.nodes.csv")
-                pairs = {
-                    "edges": np.column_stack([network.source, network.target]),
-                    "missing": network.missing,
-                }
-                pairs["free"] = [] if self.free is None else network.pair_positions(self.free, "free")
-                for part, positions in pairs.items():
-                    if len(positions):
-                        pd.DataFrame(positions + 1).to_csv(f"{prefix}.{part}.csv", index=False)
-            arguments = [*script, self.formula, self.constraints or ".", *shape, seeds, limit, *prefixes]
+            network.nodes.to_csv(f"{folder}/nodes.csv")
+            for part, positions in pairs.items():
+                if len(positions):
+                    pd.DataFrame(positions + 1).to_csv(f"{folder}/{part}.csv", index=False)
+            arguments = [*script, self.formula, self.constraints or ".", *shape, seeds, limit, folder]
             output = subprocess.check_output(list(map(str, arguments)), text=True)
         return np.array([line.split()[1:] for line in output.splitlines() if line.startswith("fit")], float)
 
@@ -166,8 +161,10 @@ def reference_fit(case):
 def long_fit(formula, networks, seeds):
     """Here ergmx is the faster as a rule, so R is stopped once it has taken as long."""
     job = Job(formula, networks)
-    by_ergmx = job.ergmx_runs(seeds)
-    return compare(job, {"ergmx": by_ergmx, "R": job.r_runs(seeds, by_ergmx[:, 0].mean())})
+    peers = {"ergmx": job.ergmx_runs(seeds)}
+    if len(networks) == 1:
+        peers["R"] = job.r_runs(seeds, peers["ergmx"][:, 0].mean())
+    return compare(job, peers)
 
 
 def simulated_waves():
