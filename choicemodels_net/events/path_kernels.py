@@ -28,9 +28,11 @@ def sum_lengths(
     now: np.ndarray,
     sums: np.ndarray,
 ) -> None:
-    """Sum `lengths` over each sender's ties so far."""
+    """Sum `lengths` over each sender's ties so far. A run of choices by one sender only adds what is new."""
+    total, entry, end = 0.0, ptr[0], ptr[0]
     for choice in range(len(senders)):
-        total, entry, end = 0.0, ptr[senders[choice]], ptr[senders[choice] + 1]
+        if choice == 0 or senders[choice] != senders[choice - 1] or now[choice] < now[choice - 1]:
+            total, entry, end = 0.0, ptr[senders[choice]], ptr[senders[choice] + 1]
         while entry < end and when[entry] < now[choice]:
             total += lengths[node[entry]]
             entry += 1

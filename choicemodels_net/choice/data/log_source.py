@@ -38,6 +38,7 @@ ADAPTIVE_COST = 1_500  # for each choice; twice what it takes, since exact is wo
 LAST_RESORT_UP_TO = 1e11  # where no sample will do
 SUMS_FROM, SUMS_SHARE = 3e7, 0.7  # rows cheaper than this stay, as do those that sums would hardly beat
 _FEW_NODES, _PERIODS = 50_000, 48
+_BUSY_SENDER, _MOST_ENLARGEMENT = 20_000, 8  # events, and times the usual size of a batch
 MOST_EFFORT = 16  # the multiple of the usual draws beyond which a fit is exact
 
 
@@ -199,8 +200,16 @@ class LogSource(RowSource):
             # A sender's choices share their work. Among few nodes, so do choices that are near in time.
             is_dense = self.data.history.n_nodes < _FEW_NODES
             periods = np.arange(len(choices)) * (_PERIODS if is_dense else 1) // max(len(choices), 1)
-            source.order = positions[np.lexsort((choices.ticks, choices.senders, periods))]
+            order = np.lexsort((choices.ticks, choices.senders, periods))
+            source.order = positions[order]
+            if not is_dense and self.data.namespace.risk_set.has_given_sender:
+                source.cuts = cut((drawn + 10) / self._enlargements(choices.senders[order]), 2 * OWN_ROWS)
         return source
+
+    def _enlargements(self, senders: np.ndarray) -> np.ndarray:
+        """Tell how much larger their batches are. Each walks a hub's neighbourhood anew, so hubs get few."""
+        ptr = self.data.history.events.rows("out").ptr
+        return np.clip((ptr[senders + 1] - ptr[senders]) / _BUSY_SENDER, 1, _MOST_ENLARGEMENT)
 
     def rows(self, positions: np.ndarray, named: bool = False) -> ModeRows:
         choices = self.data.choices.take(positions)
