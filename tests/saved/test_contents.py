@@ -91,6 +91,10 @@ def test_only_the_columns_in_use_are_saved_from_files_and_partitions(tmp_path):
 )
 def test_times_keep_their_zone(zone, tmp_path):
     times = pd.to_datetime(EVENTS["time"] * 50_000, unit="s", utc=True) + pd.Timedelta(days=15_000)
+    try:
+        list(times.dt.tz_convert(zone))
+    except AttributeError:
+        pytest.skip("this version of pandas cannot read this version of dateutil's zones")
     log = cmn.EventLog(EVENTS.assign(time=times.dt.tz_convert(zone)))
     log.save(tmp_path / "log.cmn")
     assert list(map(str, cmn.load(tmp_path / "log.cmn").events["time"])) == list(map(str, log.events["time"]))

@@ -23,7 +23,9 @@ def no_dyads() -> np.ndarray:
 def tie_matrix(ties: np.ndarray, n: int, directed: bool) -> sparse.csr_array:
     """Mark ties in a sparse matrix with sorted rows, both ways unless `directed`."""
     ties = ties if directed else np.concatenate([ties, ties[:, ::-1]])
-    return sparse.csr_array((np.ones(len(ties), bool), (ties[:, 0], ties[:, 1])), shape=(n, n))
+    matrix = sparse.csr_array((np.ones(len(ties), bool), (ties[:, 0], ties[:, 1])), shape=(n, n))
+    matrix.sort_indices()
+    return matrix
 
 
 def renumbered(dyads: np.ndarray, chosen: np.ndarray, n: int) -> np.ndarray:

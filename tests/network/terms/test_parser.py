@@ -1,5 +1,6 @@
 import math
 
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -33,7 +34,7 @@ from choicemodels_net.network.terms import parse
         ("seq(1, 5, by=2)", [1, 3, 5]),
         ("rep(c(TRUE, FALSE), 2)", [True, False, True, False]),
         ("covariates$distance", "covariates$distance"),
-        ("log(2)", math.log(2)),
+        ("log(2)", float(np.log(2))),
     ],
 )
 def test_literals(text, value):
