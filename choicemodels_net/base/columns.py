@@ -1,5 +1,6 @@
 """Checks on columns as users bring them."""
 
+import re
 from collections.abc import Hashable, Sequence
 from typing import Any
 
@@ -9,7 +10,7 @@ import pandas as pd
 from .errors import listing, unknown_name
 from .spellings import check_spellings
 
-_NUMBER = r"\s*[-+]?(?:\d[\d.,' \u00a0]*|[.,]\d+)(?:[eE][-+]?\d+)?\s*"
+_NUMBER = re.compile(r"\s*[-+]?(?:\d[\d.,' \u00a0]*|[.,]\d+)(?:[eE][-+]?\d+)?\s*")
 HOW_TO_READ_NUMBERS = (
     "decimal=, thousands= and na_values= in pandas.read_csv; csv={'decimal_separator': ...} and 'nullstr' in "
     "EventLog.from_files"
@@ -207,23 +208,30 @@ def as_variable(column: pd.Series, name: Hashable, as_category: bool = False) ->
             return column.to_numpy(float, na_value=np.nan)
         return column.to_numpy(column.dtype.numpy_dtype)
     codes, levels = pd.factorize(column)
-    texts = pd.Series([level for level in levels if isinstance(level, str)], dtype=object)
-    kind = pd.api.types.infer_dtype(np.asarray(levels, dtype=object))
+    distinct = np.asarray(levels, dtype=object)
+    kind = pd.api.types.infer_dtype(distinct)
     if kind in ("boolean", "integer", "floating", "mixed-integer-float", "decimal", "empty"):
         numbers = np.array(levels.tolist(), dtype={"boolean": bool, "integer": np.int64}.get(kind, float))
         return numbers[codes] if (codes >= 0).all() else np.append(numbers, np.nan)[codes]
-    if (
-        not as_category
-        and len(texts)
-        and (~texts.str.fullmatch(_NUMBER).astype(bool)).sum() < len(levels) / 2
-    ):
-        odd = texts[pd.to_numeric(texts, errors="coerce").isna()]
+    if not as_category:
+        _refuse_numbers_as_text(distinct, name)
+    if kind == "string":  # these are distinct and can be sorted, which is most of the work of `encode_ids`
+        check_spellings(distinct.tolist(), f"The levels of {name!r}")
+        ascending = levels.argsort()
+        order, levels = np.argsort(ascending), levels[ascending].infer_objects()
+    else:
+        (order,), levels = encode_ids([levels], f"The levels of {name!r}")
+    return pd.Categorical.from_codes(np.append(order, -1)[codes], levels)
+
+
+def _refuse_numbers_as_text(levels: np.ndarray, name: Hashable) -> None:
+    texts = [level for level in levels if isinstance(level, str)]
+    if texts and sum(_NUMBER.fullmatch(text) is None for text in texts) < len(levels) / 2:
+        is_odd = pd.to_numeric(pd.Series(texts, dtype=object), errors="coerce").isna()
         raise ValueError(
-            f"{name!r} looks numeric but is text, such as {(odd if len(odd) else texts).iloc[0]!r}. Read it "
+            f"{name!r} looks numeric but is text, such as {texts[is_odd.argmax()]!r}. Read it "
             f"as numbers ({HOW_TO_READ_NUMBERS}), or make it a pandas category if its values are labels."
         )
-    (order,), levels = encode_ids([levels], f"The levels of {name!r}")
-    return pd.Categorical.from_codes(np.append(order, -1)[codes], levels)
 
 
 def as_numbers(column: pd.Series, name: Hashable) -> np.ndarray:

@@ -59,9 +59,9 @@ def check_similar(texts: list[str], what: str, similar: str) -> None:
             f"{what} include {blank!r}, which looks like a blank. Make it a missing value "
             f"or, if it is a node, {_WAYS_TO_KEEP[similar]}."
         )
-    keys = pd.Index(list(map(_as_read, texts)), dtype=object)
-    if keys.is_unique:
+    if len(set(map(_as_read, texts))) == len(texts):
         return
+    keys = pd.Index(list(map(_as_read, texts)), dtype=object)
     shared = keys[keys.duplicated()].unique()
     twins = [texts[twin] for twin in np.flatnonzero(keys == shared[0])]
     look_alike = len({unicodedata.normalize("NFC", twin) for twin in twins}) < len(twins)

@@ -38,11 +38,12 @@ def set_up(bound: Bound, store: Store, pilot: Store | None, start: np.ndarray | 
         guess = pilot_start(full, zero, sizes, tol=1) * free
     else:
         guess = zero if start is None else start
-    doubtful = (~free & ~_optional(bound)).any() or is_nearly_singular(null[np.ix_(free, free)])
-    # A term that the pilot would leave out is checked in the first pass, which the fit needs anyway.
-    if pilot is not None and not doubtful and not free.all():
-        doubtful = np.diag(full(guess * free).information)[~free].any()
-    if pilot is not None and doubtful:
+    if pilot is not None and (
+        (~free & ~_optional(bound)).any()
+        or is_nearly_singular(null[np.ix_(free, free)])
+        # A term that the pilot would leave out is checked in the first pass, which the fit needs anyway.
+        or (not free.all() and np.diag(full(guess * free).information)[~free].any())
+    ):
         null = bound.family.null_information(store, full)
         free, sizes = np.diag(null) > 0, _sizes(bound, store)
     _refuse_constant(bound, free, store)

@@ -210,22 +210,17 @@ class Expression:
         tree = whole if is_name or namespace.resolve(whole, environment) is not None else parse(text)
         finder = _VariableFinder(namespace, environment)
         tree = finder.visit(tree)
-        environment.vet(tree, text, len(finder.keys))
-        self.reads_whole_sets = finder.reads_whole_sets
-        self.is_smooth = all(map(_is_smooth, ast.walk(tree))) and all(map(namespace.is_smooth, finder.keys))
+        self.is_plain = isinstance(tree, ast.Name)
+        self.keys, self._names, self.reads_whole_sets = finder.keys, finder.names, finder.reads_whole_sets
         # A set's statistics may change by many orders of magnitude from one choice to the next.
-        self.is_smooth &= not self.reads_whole_sets
-        rewriter = _Rewriter(environment)
-        self._tree = rewriter.visit(tree)
-        self.keys, self.states, self._names = finder.keys, rewriter.states, finder.names
-        self._labels = labels or rewriter.wants_labels
-        self.summarizes = any(
-            getattr(call.func, "attr", getattr(call.func, "id", None)) in _SUMMARIES
-            and re.search(r"\b_v\d", ast.unparse(call))
-            for call in ast.walk(self._tree)
-            if isinstance(call, ast.Call)
-        )
-        self.is_plain = isinstance(self._tree, ast.Name)
+        self.is_smooth = all(map(namespace.is_smooth, self.keys)) and not self.reads_whole_sets
+        rewriter, self.summarizes = _Rewriter(environment), False
+        if not self.is_plain:  # a lone variable has no syntax to check or to rewrite
+            environment.vet(tree, text, len(self.keys))
+            self.is_smooth &= all(map(_is_smooth, ast.walk(tree)))
+            tree = rewriter.visit(tree)
+            self.summarizes = any(map(_is_summary, ast.walk(tree)))
+        self._tree, self.states, self._labels = tree, rewriter.states, labels or rewriter.wants_labels
         self._environment = environment
         if not self.keys:
             missing = [name for name in self._names if name not in FUNCTIONS] or [text]
@@ -294,6 +289,14 @@ class Expression:
                 f"as in I({self.text} == {odd!r})."
             )
         return values.astype(bool, copy=False)
+
+
+def _is_summary(node: ast.AST) -> bool:
+    return (
+        isinstance(node, ast.Call)
+        and getattr(node.func, "attr", getattr(node.func, "id", None)) in _SUMMARIES
+        and re.search(r"\b_v\d", ast.unparse(node)) is not None
+    )
 
 
 def _is_smooth(node: ast.AST) -> bool:

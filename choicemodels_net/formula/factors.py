@@ -2,7 +2,6 @@
 
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
-from functools import cache
 from typing import Any
 
 import numpy as np
@@ -16,6 +15,7 @@ from .formulaic_adapter import code_levels, unwrap
 from .transforms import Basis, C, Categories
 
 MOST_LEVELS = 5_000
+Coding = tuple[np.ndarray, list[str]]
 
 
 @dataclass(frozen=True)
@@ -79,13 +79,13 @@ class Factor:
             self.levels = None if value.levels is None else pd.Index(value.levels)
         else:
             self.labels = value.labels[value.spans_intercept :]
-        self.coding = cache(self._coding)
+        self._codings: dict[bool, Coding] = {}
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "coding"}
+        return {name: value for name, value in vars(self).items() if name != "_codings"}
 
     def __setstate__(self, state: SavedState) -> None:
-        vars(self).update(state, coding=cache(self._coding))
+        vars(self).update(state, _codings={})
 
     def evaluate(self, columns: Columns) -> tuple[Categories | Basis, np.ndarray | None]:
         value, index = self.expression.compact(columns)
@@ -128,8 +128,13 @@ class Factor:
         spare = self.spare_levels[~self.spare_levels.isin(self.levels)]
         return self.levels.append(spare) if len(self.levels) else spare
 
-    def _coding(self, reduced: bool) -> tuple[np.ndarray, list[str]]:
+    def coding(self, reduced: bool) -> Coding:
         """Return the contrasts as levels by columns, and the columns' names."""
+        if reduced not in self._codings:
+            self._codings[reduced] = self._coding(reduced)
+        return self._codings[reduced]
+
+    def _coding(self, reduced: bool) -> Coding:
         assert self.levels is not None
         levels = self.levels.tolist()
         if reduced and len(levels) < 2:  # a column of zeros, to be reported as constant

@@ -34,7 +34,9 @@ def check_is_safe(tree: ast.expr, text: str, values: set[str]) -> None:
             "may use. Compute the term as a column, or with numpy's elementwise functions."
         )
 
-    def visit(node: ast.AST) -> None:
+    pending: list[ast.AST] = [tree]
+    while pending:
+        node = pending.pop()
         if not isinstance(node, _SYNTAX):
             raise refuse(node)
         if isinstance(node, ast.Name):
@@ -46,9 +48,6 @@ def check_is_safe(tree: ast.expr, text: str, values: set[str]) -> None:
             if node.attr not in _MODULE_MEMBERS.get(owner or "", _COLUMN_MEMBERS):
                 raise refuse(node)
             if owner not in _MODULE_MEMBERS:
-                visit(node.value)
+                pending.append(node.value)
         else:
-            for child in ast.iter_child_nodes(node):
-                visit(child)
-
-    visit(tree)
+            pending += reversed(list(ast.iter_child_nodes(node)))

@@ -21,7 +21,8 @@ def read_graph(graph: Any, weight: Hashable) -> tuple[pd.DataFrame, list[np.ndar
     ids = pd.Index(list(graph), name="node", tupleize_cols=False)
     nodes = pd.DataFrame([attributes for _, attributes in graph.nodes(data=True)], index=ids)
     position = {node: number for number, node in enumerate(graph)}
-    edges = list(graph.edges(data="weight" if weight is None else weight))
+    # Without iter(), list() would ask for the length, which networkx finds by a pass of its own.
+    edges = list(iter(graph.edges(data="weight" if weight is None else weight)))
     ends = [np.fromiter((position[edge[end]] for edge in edges), np.int64, len(edges)) for end in (0, 1)]
     values = pd.Series([edge[2] for edge in edges])
     if weight is None and not (values.dtype.kind in "biuf" and np.isfinite(values.to_numpy()).all()):

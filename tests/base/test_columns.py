@@ -52,3 +52,15 @@ def test_an_ordered_dictionary_keeps_its_order():
     array = pa.array(pd.Categorical(["high", "low"], ["low", "high"], ordered=True))
     found = as_variable(pd.Series(pd.arrays.ArrowExtensionArray(array)), "x")
     assert found.categories.tolist() == ["low", "high"] and found.tolist() == ["high", "low"]
+
+
+@pytest.mark.parametrize("dtype", [object, "string[python]", "string[pyarrow]", pd.ArrowDtype(pa.string())])
+def test_text_gets_the_levels_that_it_would_as_ids(dtype):
+    column = pd.Series(["pear", "Zoe", None, "éclair", "apple", "pear", "10"], dtype=dtype)
+    found, ((codes,), ids) = as_variable(column, "x"), encode_ids([column], "Ids")
+    assert found.codes.tolist() == codes.tolist() == [3, 1, -1, 4, 2, 3, 0]
+    pd.testing.assert_index_equal(found.categories, ids)
+    with pytest.raises(ValueError, match="differ only in letter case"):
+        as_variable(pd.Series(["pear", "Pear"], dtype=dtype), "x")
+    with pytest.raises(ValueError, match="looks numeric but is text, such as '2,5'"):
+        as_variable(pd.Series(["1", "2,5", "3"], dtype=dtype), "x")

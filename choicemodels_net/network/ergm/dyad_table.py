@@ -141,13 +141,19 @@ class DyadTable:
             self.work += work
         self._stored: list[DyadRows] | None = None
 
-    @cached_property
+    @property
     def sketch(self) -> "DyadTable":
         """A far smaller table with nearly the same likelihood, which is good for starts, or else this one."""
+        return (
+            self._smaller or self
+        )  # a table that kept itself would hold its rows until a garbage collection
+
+    @cached_property
+    def _smaller(self) -> "DyadTable | None":
         if self.work <= SKETCH_FROM or self._is_sketch or self._pieces[0].design.classes.max() < _FEW_CLASSES:
-            return self
+            return None
         smaller = DyadTable(self._pieces, self._n_jobs, self._paired, sketch=True)
-        return smaller.store() if smaller.work <= _SKETCH_SHARE * self.work else self
+        return smaller.store() if smaller.work <= _SKETCH_SHARE * self.work else None
 
     def store(self) -> "DyadTable":
         """Collapse equal rows and keep them, if they fit. Those of a table with a sketch would not."""

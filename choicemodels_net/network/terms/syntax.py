@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass, field, replace
+from functools import lru_cache
 from typing import Literal
 
 _TOKEN = re.compile(
@@ -99,6 +100,7 @@ def _number(value: float) -> str:
     return scientific if len(scientific) < len(fixed) else fixed
 
 
+@lru_cache(maxsize=256)
 def read_expression(text: str) -> Node:
     """Read one whole expression."""
     return _Reader(text).whole()
