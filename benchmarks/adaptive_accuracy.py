@@ -6,6 +6,7 @@ CHOICEMODELS_NET_DATA must name the folder of reference data.
 """
 
 import os
+import re
 import sys
 import time
 from pathlib import Path
@@ -47,7 +48,8 @@ def compare(name, label, formula):
     errors = np.sqrt(np.diag(cov))
     distances = np.array([(fit.params - near - cov @ exact.score(near)) / errors for fit in fits])
     stated = max((fit.sampling_error / errors).max() for fit in fits)
-    draws = ", ".join(fit.sampling.split()[1] for fit in fits)
+    counts = [int(count) for fit in fits for count in re.findall(r"\d+", fit.sampling)]
+    draws = " to ".join(map(str, sorted({min(counts), max(counts)})))
     root_mean_square = np.sqrt(np.mean(distances**2))
     return [
         name,

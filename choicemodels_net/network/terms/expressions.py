@@ -1,6 +1,7 @@
 """The values of expressions such as ``log(age) > 3``. Only the operators and functions listed here exist."""
 
 import inspect
+import math
 import operator
 from collections.abc import Callable
 from functools import partial, reduce
@@ -307,7 +308,7 @@ _FUNCTIONS: dict[str, Callable[..., Vector | pd.DataFrame]] = {
     "sd": partial(_summary, partial(np.std, ddof=1)),
     "var": partial(_summary, partial(np.var, ddof=1)),
     "ceiling": partial(_each, np.ceil),
-    "log": lambda x, base=None: Vector(np.log(_numbers(x)) / np.log(_one(base, np.e))),
+    "log": lambda x, base=None: Vector(np.log(_numbers(x)) / math.log(_one(base, math.e))),
     "round": lambda x, digits=None: Vector(np.round(_numbers(x), int(_one(digits, 0)))),
     "rank": lambda x: Vector(_numbers(x)).rank(),
     "pmin": partial(_parallel, np.minimum),
