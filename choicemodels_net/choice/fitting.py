@@ -186,7 +186,7 @@ def _outcome(
     values[is_limit] = estimate.signs[is_limit] * np.inf
     is_lost, reasons = bound.family.unidentified(problem, estimate)
     values[is_lost] = np.nan
-    params = pd.Series(values[: len(names)], index=_index_of(tuple(names)).view())
+    params = pd.Series(values[: len(names)], index=_index_of(tuple(names)).copy(deep=True))
     notes = [*bound.data.notes, *reasons, *restricted, *_notes(bound, problem, groups)]
     is_infinite, is_undetermined = np.isinf(values[: len(names)]), np.isnan(estimate.signs[: len(names)])
     if is_infinite.any() or is_undetermined.any():

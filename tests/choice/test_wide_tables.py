@@ -1,5 +1,7 @@
 """A table of many terms starts from gradients alone, and ends where Newton's method from zero does."""
 
+from contextlib import suppress
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -50,3 +52,11 @@ def test_choice_ids_in_order_are_numbered_like_any_others(ids):
     expected, inverse = np.unique(ids, return_inverse=True)
     assert distinct.dtype == np.int64
     assert (distinct.tolist(), codes.tolist()) == (expected.tolist(), inverse.tolist())
+
+
+def test_renaming_a_term_in_place_leaves_other_fits_alone(table):
+    first, second = (cmn.ConditionalLogit("chosen ~ x0 + x1", table, "choice").fit() for _ in range(2))
+    with suppress(ValueError):  # from pandas 3 on, these values are read-only
+        first.params.index.values[0] = "price"
+    third = cmn.ConditionalLogit("chosen ~ x0 + x1", table, "choice").fit()
+    assert list(second.params.index) == list(third.params.index) == ["x0", "x1"]
