@@ -16,6 +16,9 @@ from .parameters import Penalty, free_inverse
 _RULES_OUT_DYADS, _RULES_OUT_STRUCTURE = 1e6, 30.0
 _CERTAIN = -1e-6  # the log-likelihood of a model that predicts every dyad
 _ZERO = 1e-7  # a statistic
+_CAUGHT_UP = (
+    1e-10  # the score, for a move of 1 in the log-odds, of a limit that is no longer as good as reached
+)
 
 
 def _at_zero(component: Component) -> np.ndarray:
@@ -127,6 +130,12 @@ def fit_table(component: Component, table: DyadTable, fit: ComponentFit) -> tupl
         theta = climb_without_decays(component, table.sketch, fit).params
     found = parameters.climb_over_decays(table.sketch.likelihood, theta, fit.free)
     if table.sketch is not table:
+        found = parameters.climb(table.likelihood, found.params, fit.free)
+    # Independent terms are held where they stopped on their way to infinity, so they may have to run further.
+    is_pushed = np.abs(found.at.score) > _CAUGHT_UP * parameters.units(table.ranges.largest)
+    stopped = ~fit.free & (fit.limits != 0) & parameters.independent & ~parameters.offset
+    if is_pushed[stopped].any():
+        fit = replace(fit, free=fit.free | stopped)
         found = parameters.climb(table.likelihood, found.params, fit.free)
     return hold_at_limits(fit, found, parameters, table), found
 

@@ -5,6 +5,7 @@ import statsmodels.api as sm
 from hypothesis import given
 from hypothesis import strategies as st
 from network.ergm.enumeration import Exact, matrix
+from network.ergm.spaces import Space
 from network.terms.slow import Setting, from_matrix, random_matrix, reference_cases, reference_network
 from scipy import special
 
@@ -247,3 +248,11 @@ def test_terms_without_an_estimate(n, formula, message):
     network = from_matrix(random_matrix(n, 0.5, False, 0), False, own=range(n), g=np.arange(n) % 2)
     with pytest.raises(ValueError, match=message):
         ERGM(formula, network).fit()
+
+
+def test_reciprocity_runs_off_together_with_terms_that_were_already_infinite():
+    """Every free dyad can be predicted, but only if the independent terms go further than they did alone."""
+    space = Space("directed", 4, "01 10 12 20 23 31", "fixallbut(listed)", "10 01 32 13 12 20 02 03 31")
+    with pytest.warns(SeparationWarning):
+        results = space.model(["edges", "asymmetric", "nodeicov('x')"]).fit()
+    assert results.params.tolist() == [-np.inf, np.inf, np.inf]
