@@ -70,3 +70,15 @@ def test_auto_is_adaptive_only_beyond_its_cost(monkeypatch):
     monkeypatch.setattr(log_source, "ADAPTIVE_COST", 10)
     assert "adaptive" in cmn.DemixedLogit(formula, LOG, seed=0).fit().sampling
     assert cmn.ConditionalLogit("chosen ~ has_deg", LOG, seed=0).fit().is_exact
+
+
+def test_a_failed_check_gets_more_draws_before_a_dear_exact_fit():
+    modes = cmn.ConditionalLogit(CASES["counts"][1], LOG).bound.modes
+    usual = log_source.EXACT_UP_TO
+
+    def is_exact(effort, cost):
+        (mode,) = log_source.decide(modes, effort, usual, np.inf, lambda _: cost).distinct
+        return not mode.sampling.is_sample
+
+    assert [is_exact(effort, 2 * usual) for effort in (1, 4, 16)] == [False, False, True]
+    assert [is_exact(effort, 100 * usual) for effort in (1, 4, 16, 64)] == [False, False, False, True]

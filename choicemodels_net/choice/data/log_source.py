@@ -88,7 +88,9 @@ def decide(
         return modes
     # The costs are for ten names. More make every row dearer, keep fewer in memory and take more passes.
     n_names = max(len(mode.request(exact=True).keys) for mode in undecided)
-    limit = max(EXACT_UP_TO / np.clip((n_names / 10) ** 3, 1, 10), effort * adaptive_cost)
+    # Most failed checks are narrow misses, so the first gets more draws unless the exact fit was affordable anyway.
+    times = effort if effort >= MOST_EFFORT else 1
+    limit = max(EXACT_UP_TO / np.clip((n_names / 10) ** 3, 1, 10), times * adaptive_cost)
     cost = n_rows if n_rows < limit / 20 else exact_cost(undecided)
     hours = f"{cost * 1e-7 / 3600:,.0f} core-hours"
     if not modes.can_be_sampled and cost > LAST_RESORT_UP_TO:
