@@ -41,8 +41,7 @@ def remaining_bias(result, n_choices=30_000):
     for mode, sampler, is_member, params in zip(
         modes, walk.samplers, walk.finder.members(choices), coefficients, strict=False
     ):
-        share, gaps, information = sampler.listed_draws / sampler.draws, [], 0
-        sampler = dataclasses.replace(sampler, draws=GROUPS * sampler.draws, listed_share=share)
+        sampler, gaps, information = dataclasses.replace(sampler, draws=GROUPS * sampler.draws), [], 0
         for part in np.array_split(np.flatnonzero(is_member), is_member.sum() // 300 + 1):
             some = choices.take(part)
             block = mode.block(sampler.sample(some, rng).rows, some.events, np.ones(len(some)))

@@ -123,22 +123,6 @@ class AdaptiveSampler:
     shares: np.ndarray
     draws: int
     few: int  # up to this many partners are listed
-    listed_share: float = 1.0  # of the draws, for a sender whose partners are all listed
-
-    @property
-    def listed_draws(self) -> int:
-        return round(self.listed_share * self.draws)
-
-    def are_listed(self, choices: Choices) -> np.ndarray:
-        """Mark the choices whose senders' partners are all listed."""
-        counts = [one.tied.work(choices) for one in self.proposals if isinstance(one, Partners)]
-        return np.max(counts, axis=0) <= self.few if counts else np.zeros(len(choices), bool)
-
-    def draws_of(self, choices: Choices) -> np.ndarray:
-        """Tell how many draws each choice gets."""
-        if self.listed_share == 1:
-            return np.full(len(choices), self.draws)
-        return np.where(self.are_listed(choices), self.listed_draws, self.draws)
 
     def sample(
         self,
@@ -158,8 +142,7 @@ class AdaptiveSampler:
         shares = used * self.shares
         shares /= shares.sum(axis=1, keepdims=True)
         # The last column takes what rounding leaves, so it must be one that every choice has.
-        n_draws = self.draws_of(choices)
-        numbers = rng.multinomial(n_draws, shares[:, ::-1])[:, ::-1]
+        numbers = rng.multinomial(self.draws, shares[:, ::-1])[:, ::-1]
         made = []
         for proposal, number in zip(self.proposals, numbers.T, strict=True):
             starts = np.append(0, np.cumsum(number))
@@ -172,20 +155,22 @@ class AdaptiveSampler:
             ]
         query, drawn, is_partner = _merge(choices, parts, n_always, n_certain, history.n_nodes)
 
-        lookup, expected, chances = Lookup(query), np.zeros(len(drawn)), []
+        lookup, chance, chances = Lookup(query), np.zeros(len(drawn)), []
         for proposal, draws, share in zip(self.proposals, made, shares.T, strict=True):
             ways, each = proposal.ways(query, lookup) if share.any() else 0, 1 / np.maximum(draws.totals, 1)
-            expected += ways * query.spread(n_draws * share * each)
+            chance += ways * query.spread(share * each)
             chances += [ways * query.spread((share > 0) * each)] * for_tuning
-        count = np.divide(drawn, expected, out=np.ones(len(drawn)), where=drawn > 0)
+        count = np.divide(drawn, self.draws * chance, out=np.ones(len(drawn)), where=drawn > 0)
         linked = self.namespace.locality_inputs()[1]
         if (common := self.namespace.lasting(Paths, history.events, "either", "either")) in lookup.values:
             lookup.values[linked] = np.minimum(lookup.values[common], 1)
         columns = LogColumns.read(self.namespace, self.request.keys, query, lookup.values)
-        rows = Rows(np.arange(n), query.starts, columns, None, count, None, None, drawn, n_draws)
+        rows = Rows(
+            np.arange(n), query.starts, columns, None, count, None, None, drawn, np.full(n, self.draws)
+        )
         rows = restrict(rows, self.request.where)[0]
         kept = slice(None) if rows.origin is None else rows.origin
-        expected = np.where(is_partner, np.inf, expected)[kept]
+        expected = np.where(is_partner, np.inf, self.draws * chance)[kept]
         rows = dataclasses.replace(rows, origin=query.nodes[kept], chosen_draws=expected[rows.starts[:-1]])
         return Sample(rows, expected, [one[kept] for one in chances], used)
 

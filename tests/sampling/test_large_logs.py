@@ -1,7 +1,5 @@
 """The shortcuts that only large logs take give the answers of the plain ways."""
 
-import re
-
 import brute
 import numpy as np
 import pandas as pd
@@ -11,7 +9,7 @@ from hypothesis import strategies as st
 
 import choicemodels_net as cmn
 from choicemodels_net.choice import identification
-from choicemodels_net.choice.data import source, tuning
+from choicemodels_net.choice.data import source
 from choicemodels_net.events import index_kernels, path_kernels, stream
 from choicemodels_net.sampling import adaptive, locality, proposals, walks
 
@@ -126,14 +124,3 @@ def test_modes_are_found_as_whole_choice_sets_show_them(seed, n_nodes, few_nodes
     for mode, (rows, offers) in enumerate(bound.source.rows(np.arange(len(choices)))):
         np.testing.assert_array_equal(np.flatnonzero(members[mode]), rows.members)
         np.testing.assert_array_equal(offered[mode], offers)
-
-
-def test_senders_whose_partners_are_listed_may_get_fewer_draws(monkeypatch):
-    monkeypatch.setattr(tuning, "FEW_PARTNERS", 20)
-    monkeypatch.setattr(tuning, "_LISTED_SHARES", [0.3])
-    exact = cmn.ConditionalLogit(FORMULA, LOG, sampling="exact").fit()
-    fit = cmn.ConditionalLogit(FORMULA, LOG, sampling="adaptive", seed=0).fit()
-    fewest, most = map(int, re.findall(r"\d+", fit.sampling))
-    assert fewest == round(0.3 * most)
-    assert (np.abs(fit.params - exact.params) < 4 * fit.sampling_error).all()
-    assert (fit.sampling_error < 0.15 * exact.bse).all()

@@ -169,11 +169,7 @@ class LogSource(RowSource):
         return passes_audits(self.modes, self._audits, params, at.missed, cov, self.seed, n_jobs)
 
     def describe(self, mode: BoundMode) -> str:
-        if mode not in self._audits:
-            return super().describe(mode)
-        sampler = self._audits[mode].sampler
-        fewest = "" if sampler.listed_draws == sampler.draws else f"{sampler.listed_draws} to "
-        return f"adaptive, {fewest}{sampler.draws} draws"
+        return f"adaptive, {self._draws[mode]} draws" if mode in self._draws else super().describe(mode)
 
     def depends_on_terms(self, mode: BoundMode) -> bool:
         return mode.sampling.is_sample and not can_draw_directly(mode.request())

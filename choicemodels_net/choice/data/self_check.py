@@ -124,7 +124,7 @@ class Audit:
         return float(mean.max(initial=0))
 
     def _n_draws(self) -> float:
-        return float(self.sampler.draws_of(self.choices).sum()) * self.growth
+        return self.sampler.draws * len(self.choices) * self.growth
 
     def _chances(self) -> np.ndarray:
         """Favour the choices whose sender or event is unusual, since the proposals suit the typical one."""

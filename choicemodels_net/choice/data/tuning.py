@@ -22,9 +22,8 @@ from .self_check import Audit
 
 PILOT_CHOICES, PILOT_DRAWS, FEW_PARTNERS = 3_000, 128, 64
 # The aim for the sampling error, and the bias that the correction can remove at that error, in standard errors.
-NOISE, CORRECTED_BIAS = 0.11, 2.0
+NOISE, CORRECTED_BIAS = 0.11, 1.5
 FEWEST_DRAWS, MOST_DRAWS = 64, 4_000  # with fewer, a pilot misses the rare draws that weigh most
-_LISTED_SHARES = 1.0, 0.8, 0.65, 0.5, 0.4, 0.3
 _WEIGHTED_NODES = 4_000_000  # over all epochs
 
 
@@ -83,27 +82,12 @@ class _Pilot:
         params = _fit(block, params)
         sampler = sampler.with_best_shares(sample, row_losses(block, params))
         if (wanted := self.mode.sampling.wanted_rows) is None:
-            return self._with_enough_draws(sampler, params, growth)
+            draws = sampler.draws * draws_shortfall(self._draw(sampler)[1], params, growth)
+            return dataclasses.replace(sampler, draws=int(np.clip(draws, FEWEST_DRAWS, MOST_DRAWS)))
         for _ in range(3):  # draws repeat, so the rows grow more slowly than they do
             draws = sampler.draws * wanted * len(self.choices) / len(self._draw(sampler)[0].rows)
             sampler = dataclasses.replace(sampler, draws=int(np.clip(draws, 8, 4 * wanted)))
         return sampler
-
-    def _with_enough_draws(
-        self, sampler: AdaptiveSampler, params: np.ndarray, growth: float
-    ) -> AdaptiveSampler:
-        """Find the fewest draws in all. Where the partners are listed, less of the denominator is left to draw."""
-        sample, block = self._draw(sampler)
-        are_listed = sampler.are_listed(self.choices)[sample.rows.members]
-        whole, listed = _errors_of_draws(block, params, growth, [np.ones_like(are_listed), are_listed])
-
-        def with_share(share: float) -> AdaptiveSampler:
-            draws = sampler.draws * _shortfall(whole + (1 / share - 1) * listed)
-            draws = np.clip(draws, FEWEST_DRAWS / share, MOST_DRAWS)
-            return dataclasses.replace(sampler, draws=int(draws), listed_share=share)
-
-        options = map(with_share, _LISTED_SHARES if are_listed.any() and not are_listed.all() else [1.0])
-        return min(options, key=lambda one: np.where(are_listed, one.listed_draws, one.draws).sum())
 
     def _weighted_nodes(self, sampler: AdaptiveSampler, rows: Rows, params: np.ndarray) -> Weighted:
         """Weight every node, in each of some epochs, by its utility were it a typical drawn candidate."""
@@ -163,38 +147,17 @@ def row_losses(block: DrawnBlock, params: np.ndarray) -> np.ndarray:
 
 
 def draws_shortfall(block: DrawnBlock, params: np.ndarray, growth: float) -> float:
-    """Tell by what factor the draws must grow."""
-    return _shortfall(*_errors_of_draws(block, params, growth, [np.ones(len(block.choices), bool)]))
-
-
-def _errors_of_draws(
-    block: DrawnBlock, params: np.ndarray, growth: float, parts: list[np.ndarray]
-) -> list[np.ndarray]:
-    """Measure what the draws of each of some `parts` of the choices do to the coefficients, in standard errors.
-
-    Each gets two rows, the variance of its noise and its uncorrected bias. The first part must be all choices.
-    """
-    blocks = [dataclasses.replace(block, weights=block.weights * is_inside) for is_inside in parts]
-    derivatives = [one.derivatives(params) for one in blocks]
-    cov, errors = generalized_inverse(derivatives[0].information), []
-    seen = _well_seen(cov, block.matrix.sizes())
-    variances = np.diag(cov)[seen]
-    for one, at in zip(blocks, derivatives, strict=True):
-        noise = np.diag(cov @ at.noise @ cov)[seen] / variances
-        bias = cov @ (at.score - one.uncorrected().derivatives(params).score)
-        errors.append(np.array([noise, bias[seen] * np.sqrt(growth / variances)]))
-    return errors
-
-
-def _shortfall(errors: np.ndarray) -> float:
-    """Tell by what factor the draws must grow, given their `_errors_of_draws`.
+    """Tell by what factor the draws must grow.
 
     The noise's variance and the uncorrected bias fall as 1 / draws. What the correction leaves is about their
     product, so the draws grow as the fourth root of the choices.
     """
-    noise, bias = np.abs(errors).max(axis=1, initial=0)
-    too_noisy = noise / NOISE**2
-    return max(too_noisy, np.sqrt(too_noisy * bias / CORRECTED_BIAS))
+    at = block.derivatives(params)
+    cov, sizes = generalized_inverse(at.information), block.matrix.sizes()
+    seen, too_noisy = _well_seen(cov, sizes), noise_shortfall(at, sizes)
+    uncorrected = block.uncorrected().derivatives(params).score
+    bias = np.abs(cov @ (at.score - uncorrected))[seen] * np.sqrt(growth / np.diag(cov)[seen])
+    return max(too_noisy, np.sqrt(too_noisy * bias.max(initial=0) / CORRECTED_BIAS))
 
 
 def noise_shortfall(at: Derivatives, sizes: np.ndarray) -> float:
